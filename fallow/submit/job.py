@@ -1,0 +1,37 @@
+"""What one job is, once its submit file has been expanded for it."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+
+class Transfer(Enum):
+    YES = "YES"
+    NO = "NO"
+    IF_NEEDED = "IF_NEEDED"
+
+
+class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Paths are the submitting machine's. Relative ones start from `folder`, and are kept as they were written."""
+
+    folder: str
+    executable: str
+    """Absolute, unless it is not transferred and was written as a relative path."""
+    universe: str = "vanilla"
+    transfer_executable: bool = True
+    arguments: tuple[str, ...] = ()
+    environment: dict[str, str] = {}  # noqa: RUF012 (msgspec copies empty defaults)
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    log: str | None = None
+    """Absolute."""
+    transfer: Transfer = Transfer.IF_NEEDED
+    save_on_evict: bool = False
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] | None = None
+    """None means whatever the job made or changed."""
+    remaps: dict[str, str] = {}  # noqa: RUF012
+    preserve_relative_paths: bool = False
+    kill_signal: str = "SIGTERM"
+    hold: bool = False
