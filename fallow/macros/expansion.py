@@ -1,0 +1,139 @@
+"""Replaces macros by their values, without I/O and within fixed limits."""
+
+from collections.abc import Callable
+
+from fallow.macros.errors import MacroError, quoted
+from fallow.macros.functions import Invocation, function_named
+from fallow.macros.syntax import MAX_DEPTH, MAX_LENGTH, NAME, Call, Parts, Reference, parse
+
+# Work is counted in characters produced. A reference has a price too, or a billion empty ones would be free.
+_MAX_WORK = 2**24
+_REFERENCE_WORK = 2**8
+_CALL_WORK = 2**14
+
+Lookup = Callable[[str], str | None]
+
+
+def _fresh_randrange(stop: int) -> int:
+    import random
+
+    return random.randrange(stop)
+
+
+class Expander:
+    """Expands text and keeps a record of what it needed to do so.
+
+    `getenv` serves `$ENV`, `folder` serves `$Ff`, and `randrange(n)` picks one of 0 to n - 1 for `$RANDOM_...`.
+    """
+
+    def __init__(
+        self,
+        lookup: Lookup,
+        *,
+        getenv: Lookup = lambda _: None,
+        folder: str = "",
+        randrange: Callable[[int], int] = _fresh_randrange,
+    ) -> None:
+        self._getenv = getenv
+        self._folder = folder
+        self._randrange = randrange
+        self.names: set[str] = set()
+        """Every name that was looked up, in lower case."""
+        self.undefined: set[str] = set()
+        """The names that `$(NAME)` asked for, with no default, and that have no definition."""
+        self.functions: set[str] = set()
+        """The functions that were called, as in `ENV` or `Fnx`."""
+        self.nested = False
+        """Whether a name was itself made from macros."""
+        self._lookup = lookup
+        self._open: list[str] = []
+        self._depth = 0
+        self._work = 0
+
+    def expand(self, text: str) -> str:
+        return self._join(parse(text)) if "$" in text else text
+
+    def value(self, name: str) -> str | None:
+        """A macro's expanded value, or None if it is not defined."""
+        name = name.lower()
+        if name == "dollar":
+            return "$"
+        self.names.add(name)
+        text = self._lookup(name)
+        if text is None or "$" not in text:
+            return text
+        if name in self._open:
+            circle = " -> ".join(f"$({link})" for link in [*self._open[self._open.index(name) :], name])
+            raise MacroError(f"macros are defined in a circle: {circle}. Give one of them a value of its own.")
+        self._open.append(name)
+        try:
+            return self._join(parse(text))
+        finally:
+            self._open.pop()
+
+    def _join(self, parts: Parts) -> str:
+        if self._depth == 0:
+            self._work = 0
+        elif self._depth > MAX_DEPTH:
+            raise self._beyond(parts, f"nests macros more than {MAX_DEPTH} deep")
+        self._depth += 1
+        try:
+            pieces, length = [], 0
+            for part in parts:
+                if isinstance(part, str):
+                    piece = part
+                elif isinstance(part, Reference):
+                    piece = self._resolve(part)
+                else:
+                    piece = self._call(part)
+                pieces.append(piece)
+                length += len(piece)
+                self._work += len(piece) + _REFERENCE_WORK
+                if length > MAX_LENGTH:
+                    raise self._beyond(parts, f"expands to more than {MAX_LENGTH:,} characters")
+                if self._work > _MAX_WORK:
+                    raise self._beyond(parts, "takes too many steps to expand")
+            return "".join(pieces)
+        finally:
+            self._depth -= 1
+
+    def _resolve(self, reference: Reference) -> str:
+        name, default = reference
+        if not isinstance(name, str):
+            self.nested = True
+            name = self._join(name).lower()
+        value = self.value(name)
+        if not value and default is not None:
+            return self._join(default)
+        if value is None:
+            self.undefined.add(name)
+        return value or ""
+
+    def _call(self, call: Call) -> str:
+        function = function_named(call.function)
+        assert function, "the parser makes calls of known functions only"
+        self.functions.add(call.function)
+        self._work += _CALL_WORK + _REFERENCE_WORK * len(call.arguments)
+        arguments = [self._join(argument) for argument in call.arguments]
+        computed = any(not isinstance(part, str) for part in call.arguments[0])
+        self.nested |= computed
+        try:
+            return function(
+                Invocation(
+                    call.function, arguments, computed, self._operand, self._getenv, self._folder, self._randrange
+                )
+            )
+        except ValueError as error:
+            written = quoted(f"${call.function}({','.join(arguments)})")
+            where = f" in $({self._open[-1]})" if self._open else ""
+            raise MacroError(f"{written}{where}: {error}") from None
+
+    def _operand(self, text: str) -> str | None:
+        value = self.value(text) if NAME.fullmatch(text) else None
+        self._work += len(value or "")
+        return value
+
+    def _beyond(self, parts: Parts, problem: str) -> MacroError:
+        names = self._open or [part.name for part in parts if isinstance(part, Reference)]
+        subject = f"$({names[0]})" if names and isinstance(names[0], str) else "this value"
+        return MacroError(f"{subject} {problem}. Look for macros that repeat each other.")

@@ -1,0 +1,227 @@
+"""Walks a file's statements, acts on those that both languages have, and hands over the rest."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from fallow.macros.conditions import Branches, holds
+from fallow.macros.errors import FileError, MacroError, Origin, located, quoted
+from fallow.macros.expansion import Expander
+from fallow.macros.sources import MAX_FILE_SIZE, Line, command_output, logical_lines, raw_lines, read_text
+from fallow.macros.syntax import MAX_LENGTH, split_arguments
+from fallow.macros.table import MacroTable
+
+_MAX_NESTING = 20
+_MAX_SOURCES = 10_000
+
+_ASSIGNMENT = re.compile(r"(\+?[\w.]++)\s*+(@?=)\s*+(.*)")
+_DIRECTIVE = re.compile(r"@?(include|use|error|warning)(\s[^:]*+)?:\s*+(.*)", re.IGNORECASE)
+_INCLUDE_OPTIONS = re.compile(r"(ifexists?\b\s*)?(command(?:\s+into\s+(.+))?)?", re.IGNORECASE)
+_TEMPLATE_NAME = re.compile(r"[\s,]*+(\w+)\s*")
+
+
+class Statement(NamedTuple):
+    """A line that the reader has no meaning for: trimmed and with its continuations joined, but not expanded."""
+
+    text: str
+    origin: Origin
+    following: Iterator[Line]
+    """The rest of the same file, untouched. The reader goes on after the last line taken from here."""
+
+
+class Use(NamedTuple):
+    """One of the templates in `use CATEGORY : name(arguments)`."""
+
+    category: str
+    name: str
+    arguments: tuple[str, ...] = ()
+
+
+class Reader:
+    """Reads statements into `table`.
+
+    Relative paths start from `folder` or, with `beside_file`, from the folder of the file that names them.
+    `templates` gives the text for a `use`: None for one that means nothing here, which earns a warning.
+    """
+
+    def __init__(
+        self,
+        table: MacroTable,
+        folder: Path,
+        environ: Mapping[str, str],
+        *,
+        templates: Callable[[Use], str | None] = lambda _: None,
+        beside_file: bool = False,
+    ) -> None:
+        self.files: list[Path] = []
+        """Every file read so far, in order."""
+        self.warnings: list[str] = []
+        """Each starts with its file and line."""
+        self.names: set[str] = set()
+        """The macros, in lower case, that conditions and directives have looked at."""
+        self._table = table
+        self._folder = folder
+        self._environ = environ
+        self._templates = templates
+        self._beside_file = beside_file
+        self._open: list[str] = []
+        self._sources = 0
+        self._size = 0
+
+    def read_file(self, path: Path) -> Iterator[Statement]:
+        """Nothing happens until the result is iterated."""
+        location = self._folder / path
+        text = read_text(location)
+        self.files.append(location)
+        folder = location.parent if self._beside_file else self._folder
+        yield from self._walk(text, str(path), os.path.realpath(location), folder)
+
+    def read_text(self, text: str, name: str) -> Iterator[Statement]:
+        """Like `read_file`, with `name` standing for the file in messages."""
+        return self._walk(text, name, name, self._folder)
+
+    def _walk(self, text: str, name: str, identity: str, folder: Path) -> Iterator[Statement]:
+        self._admit(name, identity, len(text))
+        raw = raw_lines(text, name)
+        lines = logical_lines(raw)
+        branches = Branches(lambda condition: holds(self._expand(condition), self._is_defined))
+        self._open.append(identity)
+        try:
+            for line, origin in lines:
+                if assignment := _ASSIGNMENT.fullmatch(line):
+                    macro, operator, value = assignment.groups()
+                    if operator == "@=":
+                        value = _block(value, origin, lines)
+                    if branches.active:
+                        self._define(macro, value, origin)
+                elif line:
+                    with located(origin):
+                        if branches.follow(line, origin) or not branches.active:
+                            continue
+                        if directive := _DIRECTIVE.fullmatch(line):
+                            yield from self._obey(directive, origin, folder)
+                        else:
+                            yield Statement(line, origin, raw)
+            branches.finish()
+        finally:
+            self._open.pop()
+
+    def _admit(self, name: str, identity: str, size: int) -> None:
+        if identity in self._open:
+            circle = " -> ".join([*self._open[self._open.index(identity) :], identity])
+            raise MacroError(f"files include each other in a circle: {circle}. Remove one `include`.")
+        if len(self._open) >= _MAX_NESTING:
+            raise MacroError(f"includes are nested more than {_MAX_NESTING} deep.")
+        self._sources += 1
+        self._size += size
+        if self._sources > _MAX_SOURCES or self._size > MAX_FILE_SIZE:
+            raise MacroError(f"{name} is beyond the limit of {_MAX_SOURCES:,} files or {MAX_FILE_SIZE:,} characters.")
+
+    def _define(self, name: str, value: str, origin: Origin) -> None:
+        if len(value) > MAX_LENGTH:
+            raise FileError(origin, f"{name} is longer than the limit of {MAX_LENGTH:,} characters.")
+        self._table.define(name, value, origin)
+
+    def _expand(self, text: str) -> str:
+        expander = Expander(self._table.lookup, getenv=self._environ.get, folder=str(self._folder))
+        expanded = expander.expand(text)
+        self.names |= expander.names
+        return expanded.strip()
+
+    def _is_defined(self, name: str) -> bool:
+        match name.replace(":", " ").split():
+            case [keyword, category, template] if keyword.lower() == "use":
+                try:
+                    return self._templates(Use(category, template)) is not None
+                except MacroError:
+                    return False
+        if not re.fullmatch(r"[^\W\d][\w.]*", name) or name.lower() in ("true", "false"):
+            return bool(name)  # `defined $(X)` has left X's value here, and that is not a name
+        self.names.add(name.lower())
+        return bool(self._table.lookup(name))
+
+    def _obey(self, directive: re.Match[str], origin: Origin, folder: Path) -> Iterator[Statement]:
+        keyword, options, operand = directive[1].lower(), (directive[2] or "").strip(), directive[3]
+        if keyword == "include":
+            yield from self._include(options, self._expand(operand), folder)
+        elif keyword == "use":
+            yield from self._use(options, operand, origin, folder)
+        elif keyword == "warning":
+            self.warnings.append(f"{origin}: {self._expand(operand)}")
+        else:
+            raise FileError(origin, self._expand(operand))
+
+    def _include(self, options: str, target: str, folder: Path) -> Iterator[Statement]:
+        found = _INCLUDE_OPTIONS.fullmatch(options)
+        if not found or not (target or found[1]):
+            raise MacroError("write `include [ifexist] : FILE` or `include [ifexist] command [into FILE] : COMMAND`.")
+        optional, is_command, cache = found.groups()
+        if is_command or target.endswith("|"):
+            command = target.removesuffix("|").strip()
+            try:
+                text = self._run(command, folder, folder / self._expand(cache) if cache else None)
+            except MacroError:
+                if optional:
+                    return
+                raise
+            yield from self._walk(text, f"{command} |", f"{command} |", folder)
+        elif target and os.path.exists(folder / target):
+            yield from self.read_file(folder / target if self._beside_file else Path(target))
+        elif not optional:
+            raise MacroError(f"{folder / target} does not exist. Correct the name, or write `include ifexist`.")
+
+    def _run(self, command: str, folder: Path, cache: Path | None) -> str:
+        if cache and os.path.exists(cache):
+            return read_text(cache)
+        text = command_output(command, folder, self._environ)
+        if cache:
+            draft = Path(f"{cache}.{os.getpid()}")  # so that no other reader sees half of it
+            try:
+                draft.write_text(text, encoding="utf-8")
+                draft.replace(cache)
+            except OSError as error:
+                raise MacroError(f"{cache} cannot be written: {error.strerror}.") from None
+        return text
+
+    def _use(self, category: str, listed: str, origin: Origin, folder: Path) -> Iterator[Statement]:
+        # Arguments are left for the template to expand when it is used, like any other value.
+        for use in _uses(category, self._expand(listed) if listed.startswith("$") else listed):
+            title = f"use {use.category}:{use.name}"
+            text = self._templates(use)
+            if text is None:
+                self.warnings.append(f"{origin}: `{title}` has no meaning in Fallow and is ignored.")
+            else:
+                yield from self._walk(text, f"{origin}, {title}", title, folder)
+
+
+def _block(tag: str, origin: Origin, lines: Iterator[Line]) -> str:
+    """The lines between `NAME @=tag` and `@tag`."""
+    if not tag:
+        raise FileError(origin, "`@=` needs a tag, as in `@=end`.")
+    body: list[str] = []
+    for line in lines:
+        if line.text.partition("#")[0].rstrip().lower() == f"@{tag.lower()}":
+            return "\n".join(body)
+        body.append(line.text)
+    raise FileError(origin, f"this block is never closed. End it with the line {quoted('@' + tag)}.")
+
+
+def _uses(category: str, listed: str) -> Iterator[Use]:
+    mistake = MacroError("write `use CATEGORY : name` or `use CATEGORY : name(arguments)`.")
+    if not category.isidentifier() or not listed:
+        raise mistake
+    position = 0
+    while found := _TEMPLATE_NAME.match(listed, position):
+        start = position = found.end()
+        depth = 0
+        while position < len(listed) and (depth or (position == start and listed[start] == "(")):
+            depth += (listed[position] == "(") - (listed[position] == ")")
+            position += 1
+        if depth:
+            raise mistake
+        inside = listed[start:position][1:-1].strip()
+        yield Use(category, found[1], tuple(word.strip() for word in split_arguments(inside)) if inside else ())
+    if listed[position:].partition("#")[0].strip(", "):
+        raise mistake

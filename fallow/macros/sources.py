@@ -1,0 +1,94 @@
+"""Getting text from a file or a command, and cutting it into lines."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from fallow.macros.errors import FileError, MacroError, Origin, quoted
+
+MAX_FILE_SIZE = 64 * 2**20
+COMMAND_TIMEOUT = 60
+
+_NOT_UTF8 = "this is not UTF-8 text; it may be UTF-16 or in a Windows code page. Save it as UTF-8."
+
+
+class Line(NamedTuple):
+    text: str
+    origin: Origin
+
+
+def read_text(path: Path, limit: int = MAX_FILE_SIZE) -> str:
+    """A UTF-8 file of at most `limit` characters, less any byte order mark, with every line ending in `\\n`."""
+    origin = Origin(str(path), 0)
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(limit + 1)
+    except UnicodeDecodeError:
+        raise FileError(origin, _NOT_UTF8) from None
+    except OSError as error:
+        raise FileError(origin, f"cannot be read: {error.strerror}.") from None
+    if len(text) > limit:
+        raise FileError(origin, f"this is longer than the limit of {limit:,} characters. Split it up.")
+    if "\0" in text:
+        raise FileError(origin, _NOT_UTF8)
+    return text
+
+
+def command_output(command: str, folder: Path, environ: Mapping[str, str]) -> str:
+    """What a program prints. Quotes group its arguments, and no shell is involved."""
+    # Imported here because few files run a command, and every command of Fallow's reads a file.
+    import shlex
+    import subprocess
+    import tempfile
+
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""  # a backslash is part of a Windows path
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "output")
+        try:
+            program, *arguments = words
+            if (folder / program).is_file():
+                program = os.path.abspath(folder / program)
+            with output.open("wb") as file:
+                status = subprocess.call(
+                    [program, *arguments],
+                    stdin=subprocess.DEVNULL,
+                    stdout=file,
+                    cwd=folder,
+                    env=environ,
+                    timeout=COMMAND_TIMEOUT,
+                )
+            if status == 0:
+                return read_text(output)
+            problem = f"failed with status {status}. Run it by hand to see why."
+        except subprocess.TimeoutExpired:
+            problem = f"did not finish within {COMMAND_TIMEOUT} seconds."
+        except FileError as error:
+            problem = f"printed something unusable: {error.message}"
+        except (OSError, ValueError) as error:
+            problem = f"cannot be run: {error}."
+    raise MacroError(f"the command {quoted(command)} {problem}")
+
+
+def raw_lines(text: str, name: str) -> Iterator[Line]:
+    for number, line in enumerate(io.StringIO(text.removeprefix("\ufeff"), newline=None), start=1):
+        yield Line(line.removesuffix("\n"), Origin(name, number))
+
+
+def logical_lines(lines: Iterator[Line]) -> Iterator[Line]:
+    """Trim lines, drop comments and join continuations. Never reads ahead, so others can share `lines`."""
+    pieces: list[str] = []
+    start = None
+    for line in lines:
+        text = line.text.strip()
+        if text.startswith("#"):
+            continue
+        start = start or line.origin
+        pieces.append(text.removesuffix("\\"))
+        if not text.endswith("\\"):
+            yield Line("".join(pieces).strip(), start)
+            pieces, start = [], None
+    if start:
+        yield Line("".join(pieces).strip(), start)
