@@ -20,7 +20,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     universe: str = "vanilla"
     transfer_executable: bool = True
     arguments: tuple[str, ...] = ()
-    environment: dict[str, str] = {}  # noqa: RUF012 (msgspec copies empty defaults)
+    environment: dict[str, str] = {}
     stdin: str | None = None
     stdout: str | None = None
     stderr: str | None = None
@@ -31,7 +31,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] | None = None
     """None means whatever the job made or changed."""
-    remaps: dict[str, str] = {}  # noqa: RUF012
+    remaps: dict[str, str] = {}
     preserve_relative_paths: bool = False
     kill_signal: str = "SIGTERM"
     hold: bool = False

@@ -1,0 +1,212 @@
+"""The one table of submit commands. Conversion, warnings and the reference page are all made from it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fallow.submit import lists, values
+from fallow.submit.job import Transfer
+from fallow.submit.values import amount, boolean, choice, count, expression, integer, unquoted
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    attribute: str
+    """In the job's ad; empty for none."""
+    convert: Callable[[str], Any]
+    help: str = ""
+    aliases: tuple[str, ...] = ()
+    """Where a file uses several of a command's names, the earliest in `names` counts."""
+    default: object = None
+    field: str = ""
+    """The JobSpec field that takes the value."""
+    honoured: bool = True
+    harmless: tuple[str, ...] = ()
+    """Values that ask for what Fallow does anyway, so that they need no warning though the command is not honoured."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
+
+    def value(self, text: str) -> object:
+        value = self.convert(text) if text else None
+        return self.default if value is None else value
+
+
+def _later(name: str, attribute: str, convert: Callable[[str], Any], *harmless: str, default: object = None) -> Command:
+    """A command that has no effect yet, except that it sets its attribute, which is also its other name."""
+    return Command(name, attribute, convert, aliases=(attribute,), default=default, honoured=False, harmless=harmless)
+
+
+_transfer = choice(
+    {
+        "yes": Transfer.YES,
+        "true": Transfer.YES,
+        "no": Transfer.NO,
+        "false": Transfer.NO,
+        "if_needed": Transfer.IF_NEEDED,
+    },
+    "YES, NO or IF_NEEDED",
+)
+_when = choice(
+    {"on_exit": "ON_EXIT", "on_exit_or_evict": "ON_EXIT_OR_EVICT", "on_success": "ON_SUCCESS", "never": None},
+    "ON_EXIT or ON_EXIT_OR_EVICT",
+)
+_notification = choice(
+    {"never": 0, "always": 1, "complete": 2, "error": 3, "start": 4}, "Never, Always, Complete, Error or Start"
+)
+_mebibytes = partial(values.size, unit=values.MIB)
+_kibibytes = partial(values.size, unit=values.KIB)
+
+# fmt: off
+_HONOURED = (
+    Command("executable", "Cmd", str, "The program. A relative path starts from the folder of the submit.",
+            field="executable"),
+    Command("shell", "Cmd", str, "A command line for `/bin/sh`, in place of `executable` and `arguments`.",
+            field="executable"),
+    Command("arguments", "Arguments", lists.arguments, "The program's arguments, in either syntax.", ("args",),
+            lists.Arguments(()), "arguments"),
+    Command("environment", "Environment", str, "Environment variables, in either syntax.", ("env",),
+            field="environment"),
+    Command("getenv", "Environment", lists.name_patterns,
+            "Variables to copy from the submitter: `true`, or names and patterns such as `CUDA_*, !PATH`.",
+            ("get_env",), field="environment"),
+    Command("universe", "JobUniverse", values.universe, "`vanilla`.", ("JobUniverse",), "vanilla", "universe"),
+    Command("initialdir", "Iwd", str, "Where the job's relative paths start, except `executable`.",
+            ("initial_dir", "iwd", "job_iwd"), field="folder"),
+    Command("input", "In", lists.stream, "The file to read as standard input.", ("stdin",), field="stdin"),
+    Command("output", "Out", lists.stream, "The file for standard output.", ("stdout",), field="stdout"),
+    Command("error", "Err", lists.stream, "The file for standard error.", ("stderr",), field="stderr"),
+    Command("log", "UserLog", lists.stream, "The file for the job's events.", ("UserLog",), field="log"),
+    Command("requirements", "Requirements", expression, "What must be true of a machine."),
+    Command("rank", "Rank", expression, "Which machines to prefer: higher is better.", ("preferences",), 0.0),
+    Command("priority", "JobPrio", integer, "Order among your own jobs: higher goes first.", ("prio", "JobPrio"), 0),
+    Command("request_cpus", "RequestCpus", count, "CPUs; 1 by default.", ("RequestCpus",), 1),
+    Command("request_memory", "RequestMemory", _mebibytes, "Memory, in MiB unless a unit follows; 128 by default.",
+            ("RequestMemory",), 128),
+    Command("request_disk", "RequestDisk", _kibibytes,
+            "Disk, in KiB unless a unit follows; the size of the inputs by default.", ("RequestDisk",),
+            expression("DiskUsage")),
+    Command("request_gpus", "RequestGPUs", count, "GPUs; none by default.", ("RequestGPUs",)),
+    Command("should_transfer_files", "ShouldTransferFiles", _transfer,
+            "`YES`, `NO` to run in place, or `IF_NEEDED`, the default.", ("ShouldTransferFiles",), field="transfer"),
+    Command("when_to_transfer_output", "WhenToTransferOutput", _when,
+            "`ON_EXIT`, the default, or `ON_EXIT_OR_EVICT` to carry the sandbox over to the next attempt.",
+            ("WhenToTransferOutput",), field="save_on_evict"),
+    Command("transfer_executable", "TransferExecutable", boolean, "`false` if the program is on the machines already.",
+            ("TransferExecutable",), True, "transfer_executable"),
+    Command("transfer_input_files", "TransferInput", lists.files, "Files and folders to send, separated by commas.",
+            ("TransferInputFiles",), field="inputs"),
+    Command("transfer_output_files", "TransferOutput", lists.files,
+            'Files and folders to bring back: `""` for none; by default, whatever the job made or changed.',
+            ("TransferOutputFiles",), field="outputs"),
+    Command("transfer_output_remaps", "TransferOutputRemaps", lists.remaps,
+            r'Other names for outputs: `"a = out/a; b = c"`. A backslash escapes `;` and `=`.',
+            ("TransferOutputRemaps",), field="remaps"),
+    Command("preserve_relative_paths", "PreserveRelativePaths", boolean,
+            "`true` to keep the folders in the relative paths of transferred files.", ("PreserveRelativePaths",),
+            field="preserve_relative_paths"),
+    Command("hold", "JobStatus", boolean, "`true` to submit the job held.", default=False, field="hold"),
+    Command("kill_sig", "KillSig", values.signal,
+            "The signal that asks the job to leave, by name or Linux number; `SIGTERM` by default.", ("KillSig",),
+            field="kill_signal"),
+    Command("batch_name", "JobBatchName", unquoted, "A name that groups jobs in the queue.", ("JobBatchName",)),
+    Command("description", "JobDescription", str, "Shown in place of the command line.", ("JobDescription",)),
+)
+# fmt: on
+
+_NOT_HONOURED = (
+    _later("notification", "JobNotification", _notification, "never", default=0),
+    _later("notify_user", "NotifyUser", str),
+    _later("max_retries", "JobMaxRetries", integer, "0"),
+    _later("success_exit_code", "JobSuccessExitCode", integer, "0"),
+    _later("on_exit_remove", "OnExitRemove", expression, "true"),
+    _later("on_exit_hold", "OnExitHold", expression, "false"),
+    _later("on_exit_hold_reason", "OnExitHoldReason", expression),
+    _later("on_exit_hold_subcode", "OnExitHoldSubCode", expression),
+    _later("periodic_hold", "PeriodicHold", expression, "false"),
+    _later("periodic_hold_reason", "PeriodicHoldReason", expression),
+    _later("periodic_hold_subcode", "PeriodicHoldSubCode", expression),
+    _later("periodic_release", "PeriodicRelease", expression, "false"),
+    _later("periodic_remove", "PeriodicRemove", expression, "false"),
+    _later("periodic_vacate", "PeriodicVacate", expression, "false"),
+    _later("leave_in_queue", "LeaveJobInQueue", expression, "false"),
+    _later("allowed_execute_duration", "AllowedExecuteDuration", expression),
+    _later("allowed_job_duration", "AllowedJobDuration", expression),
+    _later("job_lease_duration", "JobLeaseDuration", expression),
+    _later("job_max_vacate_time", "JobMaxVacateTime", expression),
+    _later("max_job_retirement_time", "MaxJobRetirementTime", expression),
+    _later("stream_input", "StreamIn", boolean, "false"),
+    _later("stream_output", "StreamOut", boolean, "false"),
+    _later("stream_error", "StreamErr", boolean, "false"),
+    _later("transfer_input", "TransferIn", boolean, "true"),
+    _later("transfer_output", "TransferOut", boolean, "true"),
+    _later("transfer_error", "TransferErr", boolean, "true"),
+    _later("nice_user", "NiceUser", boolean, "false"),
+    _later("log_xml", "UserLogUseXML", boolean, "false"),
+    _later("accounting_group", "AcctGroup", str),
+    _later("accounting_group_user", "AcctGroupUser", str),
+    _later("concurrency_limits", "ConcurrencyLimits", str),
+    _later("require_gpus", "RequireGPUs", expression),
+    _later("container_image", "ContainerImage", str),
+    _later("docker_image", "DockerImage", str),
+    _later("checkpoint_exit_code", "SuccessCheckpointExitCode", integer),
+    _later("transfer_checkpoint_files", "TransferCheckpoint", str),
+    _later("output_destination", "OutputDestination", str),
+    _later("output_directory", "OutputDirectory", str),
+    _later("submit_event_notes", "SubmitEventNotes", str),
+)
+
+_NAMES_ONLY = """
+    arguments2 allow_arguments_v1 batch_id checkpoint_destination concurrency_limits_expr container_is_common
+    container_service_names container_target_dir copy_to_spool coresize cron_day_of_month cron_day_of_week cron_hour
+    cron_minute cron_month cron_prep_time cron_window cuda_version dagman_log deferral_prep_time deferral_time
+    deferral_window docker_network_type docker_override_entrypoint docker_pull_policy dont_encrypt_input_files
+    dont_encrypt_output_files email_attributes encrypt_execute_directory encrypt_input_files encrypt_output_files
+    erase_output_and_error_on_restart gpus_maximum_capability gpus_minimum_capability gpus_minimum_memory
+    gpus_minimum_runtime grid_resource hold_kill_sig image_size jar_files java_vm_args job_ad_information_attrs
+    job_machine_attrs job_machine_attrs_history_length keep_claim_idle kill_sig_timeout load_profile machine_count
+    manifest manifest_dir match_list_length max_idle max_materialize max_transfer_input_mb max_transfer_output_mb
+    mount_under_scratch next_job_start_delay noop_job noop_job_exit_code noop_job_exit_signal primary_unix_group
+    public_input_files remote_initialdir remove_kill_sig rendezvousdir retry_request_disk retry_request_memory
+    retry_request_memory_increase retry_request_memory_max retry_until run_as_owner scitokens_file skip_filechecks
+    skip_if_dataflow stack_size starter_debug starter_log submit_event_notes_attrs submit_event_user_notes
+    transfer_container transfer_plugins ulog_execute_attrs use_oauth_services use_scitokens use_x509userproxy
+    want_graceful_removal want_io_proxy want_job_networking x509userproxy aws_access_key_id_file aws_region
+    aws_secret_access_key_file s3_access_key_id_file s3_secret_access_key_file gs_access_key_id_file
+    gs_secret_access_key_file
+"""
+
+COMMANDS = (*_HONOURED, *_NOT_HONOURED, *(Command(name, "", str, honoured=False) for name in _NAMES_ONLY.split()))
+BY_NAME = {name.lower(): command for command in COMMANDS for name in command.names}
+
+_RESOURCE = re.compile(r"request_([a-z][a-z0-9_]+)", re.IGNORECASE | re.ASCII)
+
+
+def is_attribute(name: str) -> bool:
+    return name[:3].lower() == "my."
+
+
+def misspelt_request(name: str) -> str | None:
+    """The standard request that `name` was meant to be. As a custom resource it would never be matched."""
+    resource = name.lower().removeprefix("request_")
+    for standard in ("cpus", "gpus", "memory", "disk"):
+        # A fixed rule, not a score of likeness, because stored templates must keep their meaning.
+        shortened = {standard[:3], *(standard[:place] + standard[place + 1 :] for place in range(len(standard)))}
+        if resource in shortened or resource[:-1] == standard or sorted(resource) == sorted(standard):
+            return f"request_{standard}"
+    return None
+
+
+def find(name: str) -> Command | None:
+    """The command that a definition of `name` gives a value to, if it is more than a macro."""
+    if command := BY_NAME.get(name.lower()):
+        return command
+    if is_attribute(name):
+        return Command(name.lower(), name[3:], expression)
+    if (resource := _RESOURCE.fullmatch(name)) and not misspelt_request(name):
+        return Command(name.lower(), f"Request{resource[1]}", amount)
+    return None

@@ -1,0 +1,67 @@
+"""Checks, on the submitter's machine, that each job's folder and program are there and can be used."""
+
+import os
+import stat
+
+from fallow.macros import FileError
+from fallow.submit.cluster import Cluster
+
+_LONGEST_FIRST_LINE = 4096
+
+
+def check_programs(cluster: Cluster) -> None:
+    checked = set()
+    for procs in cluster.distinct("folder"):
+        folder = cluster.spec(procs.start).folder
+        if folder not in checked and not os.path.isdir(folder):
+            raise FileError(
+                cluster.origin(procs.start, "folder"),
+                f"the initialdir of job {procs.start}, {folder}, is not a folder. Create it, or correct the name.",
+            )
+        checked.add(folder)
+    checked.clear()
+    for procs in cluster.distinct("executable", "transfer_executable"):
+        spec = cluster.spec(procs.start)
+        if spec.transfer_executable and spec.executable not in checked:
+            if problem := _problem(spec.executable, cluster.template.folder):
+                raise FileError(cluster.origin(procs.start, "executable"), problem)
+            checked.add(spec.executable)
+
+
+def _problem(program: str, folder: str) -> str | None:
+    try:
+        if not stat.S_ISREG(os.stat(program).st_mode):
+            return f"the executable {program} is not a file. Name the program itself."
+        with open(program, "rb") as file:
+            first_line = file.readline(_LONGEST_FIRST_LINE)
+    except (FileNotFoundError, NotADirectoryError):
+        return f"the executable {program} does not exist. {_fix_for_missing(program, folder)}"
+    except OSError as error:
+        return f"the executable {program} cannot be read: {error.strerror}. Check its name and permissions."
+    if first_line.startswith(b"\xef\xbb\xbf#!"):
+        return (
+            f"the script {program} starts with a byte order mark, which hides its #! line from Linux. "
+            "Save it as UTF-8 without BOM."
+        )
+    if first_line.startswith(b"#!") and first_line.endswith(b"\r\n"):
+        return (
+            f"the script {program} has Windows (CRLF) line ends, so Linux would not find the interpreter on its "
+            "#! line. Save it with Unix (LF) line ends, or run dos2unix on it."
+        )
+    return None
+
+
+def _fix_for_missing(program: str, folder: str) -> str:
+    import shutil  # Only a mistake pays for it.
+
+    written = program.removeprefix(os.path.join(folder, ""))
+    if "$$(" in written:
+        return "Fallow does not fill in $$() from the machine yet, so name one program."
+    if os.path.basename(written) == written and (found := shutil.which(written)):
+        return (
+            f"PATH is not searched: write `executable = {found}`, "
+            "with `transfer_executable = false` to use each machine's own copy."
+        )
+    if " " in written:
+        return "Give only the program here, without quotes, and its arguments in `arguments`."
+    return "Correct the name, or add `transfer_executable = false` if the program is on the machines already."

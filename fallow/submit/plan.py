@@ -1,0 +1,194 @@
+"""One queue statement made ready to give jobs: what is constant is worked out once, and the rest for each job."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from fallow.classad import ClassAd
+from fallow.macros import FileError, MacroError
+from fallow.macros.errors import quoted
+from fallow.submit.commands import Command, is_attribute
+from fallow.submit.job import JobSpec
+from fallow.submit.rules import DEFAULTS, Rule, Values, rules_for
+from fallow.submit.scope import Expansion, Scope
+from fallow.submit.values import BadValueError
+from fallow.submit.variation import Level, Survey, Text
+
+MAX_JOB_TEXT = 2**20
+
+
+class _Varying(NamedTuple):
+    command: Command
+    written_as: str
+    text: Text
+
+
+class Plan:
+    """Jobs are numbered from 0 within the statement."""
+
+    def __init__(self, scope: Scope, attributes: Values) -> None:
+        self.scope = scope
+        self._varying: dict[str, _Varying] = {}
+        self._constants = dict(DEFAULTS)
+        self._constant_text = 0
+        self._convert_constants()
+        for name in self._varying:
+            self._constants.pop(name, None)
+
+        commands = {name: command for name, (command, _) in scope.commands.items()}
+        self._rules: list[Rule] = []
+        """Those that are applied for each job."""
+        self._fields: dict[str, Any] = {}
+        self._attributes = ClassAd(attributes)
+        varying = {"procid"}
+        for rule in rules_for(commands, self._constants, scope.template):
+            if not self._varying.keys().isdisjoint(rule.reads):
+                self._rules.append(rule)
+                varying.update(map(str.lower, rule.attributes))
+                continue
+            fields, given = self._apply([rule], self._constants, None)
+            self._fields |= fields
+            self._attributes.update(given)
+            if given and is_attribute(rule.reads[0]) and (name := rule.attributes[0].lower()) in varying - {"procid"}:
+                varying.remove(name)  # A constant +Attr hides the varying command behind the same attribute.
+                self._rules.append(rule)
+        self.varying = frozenset(varying)
+        self._latest: tuple[int, dict[str, Any], dict[str, Any]] = (-1, {}, {})
+
+    def _convert_constants(self) -> None:
+        survey = Survey(self.scope)
+        for name, (command, written_as) in self.scope.commands.items():
+            expanded = None
+            try:
+                text = survey.text(written_as)
+                self._constant_text += len(text.first)
+                _check_length(self._constant_text)
+                if text.varies:
+                    self._varying[name] = _Varying(command, written_as, text)
+                else:
+                    expanded = text.first.strip()
+                    self._constants[name] = command.value(expanded)
+            except (BadValueError, MacroError) as error:
+                raise self._mistake(name, expanded, error, 0 if expanded is None else None) from None
+        self._constant_text -= sum(len(each.text.first) for each in self._varying.values())
+
+    def spec(self, job: int) -> JobSpec:
+        fields = self._fields | self._outcome(job)[0]
+        for name in ("environment", "remaps"):  # The caller must not be able to change later jobs through these.
+            fields[name] = dict(fields.get(name, ()))
+        return JobSpec(**fields)
+
+    def ad(self, job: int) -> ClassAd:
+        ad = self._attributes.copy()
+        ad.update(self._outcome(job)[1])
+        return ad
+
+    def level(self, fields: Iterable[str]) -> Level:
+        """How often any of these JobSpec fields may change."""
+        rules = (rule for rule in self._rules if not set(rule.fields).isdisjoint(fields))
+        return max((each.text.varies for each in self._read_by(rules)), default=Level.STATEMENT)
+
+    def jobs(self, level: Level) -> range:
+        """The first job of each run within which something of this level stays the same."""
+        return range(0, self.scope.size, (self.scope.size, self.scope.queue.count, 1)[level])
+
+    def check(self) -> None:
+        self._outcome(0)
+        for level in (Level.ROW, Level.JOB):
+            chosen = {name: each for name, each in self._varying.items() if each.text.checked == level}
+            rules = [rule for rule in self._rules if rule.can_fail and not chosen.keys().isdisjoint(rule.reads)]
+            chosen |= {each.command.name: each for each in self._read_by(rules)}
+            if chosen:
+                self._check_each(self.jobs(level)[1:], list(chosen.values()), rules)
+        self._outcome(self.scope.size - 1)
+
+    def _check_each(self, jobs: range, varying: Sequence[_Varying], rules: Sequence[Rule]) -> None:
+        for job in jobs:
+            given = self._convert(varying, job)
+            if rules:
+                self._apply(rules, self._constants | given, job)
+
+    def environ_used(self) -> set[str]:
+        """The submitter's variables that any job reads through $ENV()."""
+        for each in self._varying.values():
+            if each.text.reads_environ:
+                self._check_each(self.jobs(each.text.checked), [each], [])
+        return self.scope.environ_used
+
+    def environ_copied(self) -> set[str]:
+        """The submitter's variables that getenv gives to any job."""
+        found = [self._constants.get("getenv")]
+        if each := self._varying.get("getenv"):
+            found = [self._convert([each], job)["getenv"] for job in self.jobs(each.text.varies)]
+        return {name for patterns in found if patterns for name in patterns.select(self.scope.template.environ)}
+
+    def _read_by(self, rules: Iterable[Rule]) -> list[_Varying]:
+        return [self._varying[name] for rule in rules for name in rule.reads if name in self._varying]
+
+    def _outcome(self, job: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The fields and attributes that are not constant. Callers usually want a job's spec and then its ad."""
+        latest = self._latest
+        if latest[0] != job:
+            given = self._constants | self._convert(self._varying.values(), job)
+            latest = self._latest = (job, *self._apply(self._rules, given, job))
+        return latest[1:]
+
+    def _convert(self, varying: Iterable[_Varying], job: int) -> dict[str, Any]:
+        live = self.scope.live(job)
+        expansion = None
+        length = self._constant_text
+        given = {}
+        for command, written_as, text in varying:
+            expanded = None
+            try:
+                if text.form is not None:
+                    expanded = text.form.format(*live).strip()
+                else:
+                    expansion = expansion or Expansion(self.scope, job, live)
+                    expanded = (expansion.expander(written_as).value(written_as) or "").strip()
+                length += len(expanded)
+                if length > MAX_JOB_TEXT:
+                    _check_length(length)
+                given[command.name] = command.value(expanded)
+            except (BadValueError, MacroError) as error:
+                raise self._mistake(command.name, expanded, error, job) from None
+        return given
+
+    def _apply(self, rules: Iterable[Rule], given: Values, job: int | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        fields, attributes = {}, {}
+        for rule in rules:
+            try:
+                results = iter(rule.apply(given, self.scope.template))
+            except BadValueError as error:
+                blamed = next((name for name in rule.reads if name in self.scope.commands), None)
+                raise FileError(self.scope.origin(blamed), f"{error}{self._which(job)}") from None
+            for name in rule.fields:
+                if (value := next(results)) is not None:
+                    fields[name] = value
+            for name in rule.attributes:
+                if (value := next(results)) is not None:
+                    attributes[name] = value
+        return fields, attributes
+
+    def _mistake(self, name: str, text: str | None, error: Exception, job: int | None) -> FileError:
+        shown = f"+{self.scope.commands[name][0].attribute}" if is_attribute(name) else name
+        if job is None and self.scope.size == 1:
+            job = 0
+        subject = f"in {shown}," if text is None else f"{quoted(f'{shown} = {text}')} cannot be used."
+        return FileError(self.scope.origin(name), f"{subject} {error}{self._which(job)}")
+
+    def _which(self, job: int | None) -> str:
+        scope = self.scope
+        if job is None or (scope.size == 1 and not scope.queue.variables):
+            return ""
+        if not scope.queue.variables:
+            return f" This is for job {scope.first_proc + job}."
+        row = job // scope.queue.count
+        return (
+            f" This is for job {scope.first_proc + job}, from row {scope.rows.number(row) + 1} of the items "
+            f"queued at {scope.origin()}: {quoted(scope.rows.text(row))}."
+        )
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_JOB_TEXT:
+        raise BadValueError(f"One job's commands may come to {MAX_JOB_TEXT:,} characters. Put long lists in a file.")

@@ -1,0 +1,195 @@
+"""Reads a queue statement: `queue [count] [variables] [in | from | matching [files | dirs]] [slice] items`."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+
+from fallow.macros import Expander, Line, MacroError, MacroTable, Statement
+from fallow.macros.errors import quoted
+from fallow.macros.sources import logical_lines
+from fallow.submit import items, values
+from fallow.submit.scope import AUTOMATIC
+from fallow.submit.template import Definition, Queue
+
+STATEMENT = re.compile(r"queue(?![\w.])\s*(.*)", re.IGNORECASE | re.DOTALL)
+
+_KEYWORD = re.compile(r"(?<![^\s,)])(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
+_VARIABLES = re.compile(r"(?<![^\s)])[^\W\d][\w.]*+(?:[\s,]++[^\W\d][\w.]*+)*+[\s,]*+$")
+_KIND = re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE)
+_BOUND = r"\s*([-+]?[0-9]{1,18})?\s*"
+_SLICE = re.compile(rf"\[{_BOUND}:{_BOUND}(?::{_BOUND})?\]\s*")
+_INDEX = re.compile(r"\[\s*-?[0-9]+\s*\]\s+\S")
+_WORD = re.compile(r"[^ \t\r\n,]+")
+_COMMENT = re.compile(r"(?<=\))\s*#[^)]*$|(?<=\))\s+#\s.*|(?<=^\()\s+#\s.*")
+_BARE_COMMENT = re.compile(r"\s#(\s.*)?$")
+
+
+class QueueReader:
+    """Raises MacroError, for the caller to place."""
+
+    def __init__(self, table: MacroTable, folder: Path, environ: Mapping[str, str], warnings: list[str]) -> None:
+        self.names: set[str] = set()
+        """The macros that queue statements have used."""
+        self._table = table
+        self._folder = folder
+        self._environ = environ
+        self._warnings = warnings
+
+    def read(self, text: str, statement: Statement, definitions: tuple[Definition, ...]) -> Queue:
+        """`text` is what follows the word `queue`."""
+        origin = statement.origin
+        head, keyword, tail = self._divide(text, statement)
+        variables: tuple[str, ...] = ()
+        rows, selected = b"", range(0)
+        if keyword:
+            head, variables = _variables(head)
+            rows, selected = self._rows(keyword, tail, len(variables), statement)
+        count = _count(head)
+        if count == 0 or (keyword and not rows):
+            self._warnings.append(f"{origin}: this statement queues no jobs.")
+        return Queue(
+            file=origin.file,
+            line=origin.line,
+            definitions=definitions,
+            count=count,
+            variables=variables,
+            rows=rows,
+            first_row=selected.start,
+            row_step=selected.step,
+        )
+
+    def _divide(self, text: str, statement: Statement) -> tuple[str, str, str]:
+        """Expand the statement, and cut it at its keyword."""
+        head, keyword, tail = _cut(text)
+        expander = Expander(self._lookup, getenv=self._environ.get, folder=str(self._folder))
+        expanded = expander.expand(head)
+        if expander.undefined or (head and not expanded.strip()):
+            name = min(expander.undefined or expander.names, default="NAME")
+            raise MacroError(
+                f"$({name}) has no value here, so it is not clear what to queue. Define it above this line "
+                f"or on the command line, or give it a default, as in $({name}:1)."
+            )
+        expanded += f" {keyword} {expander.expand(tail)}"
+        for name in sorted(expander.undefined):
+            self._warnings.append(f"{statement.origin}: $({name}) is not defined above this line, so it is empty.")
+        self.names |= expander.names
+        if not items.is_text(expanded):
+            raise MacroError("this statement is not UTF-8 text. Check the names and variables that it uses.")
+        return _cut(expanded)
+
+    def _lookup(self, name: str) -> str | None:
+        value = self._table.lookup(name)
+        # Left in an item as it is, to be expanded for each job.
+        return f"$(DOLLAR)({name})" if value is None and name in AUTOMATIC else value
+
+    def _rows(self, keyword: str, tail: str, columns: int, statement: Statement) -> tuple[bytes, range]:
+        kind, selection, tail = _options(keyword, tail)
+        if not tail:
+            raise MacroError(f"`{keyword}` needs something after it, as in `queue x in (a, b)` or `from list.txt`.")
+        found: Iterable[bytes]
+        if keyword == "from":
+            found = self._lines(tail, statement)
+            # A spreadsheet saves an empty row as its separators.
+            blank = b" \t\r\n,;" if columns > 1 else None
+            found = (line.strip() for line in found if line.strip(blank))
+        else:
+            lines = _bracketed(tail, statement.following) if tail[0] == "(" else [_BARE_COMMENT.sub("", tail)]
+            words = (word for line in lines for word in _WORD.findall(line))
+            found = map(str.encode, words) if keyword == "in" else self._matches(words, kind, statement)
+        rows = _joined(found)
+        selected = range(rows.count(b"\n"))[selection]
+        if selection != slice(None):
+            rows = _joined(row[:-1] for row in islice(io.BytesIO(rows), selected.start, selected.stop, selected.step))
+        return rows, selected
+
+    def _lines(self, source: str, statement: Statement) -> Iterable[bytes]:
+        if source[0] == "(":
+            return map(str.encode, _bracketed(source, statement.following))
+        if not source.endswith("|"):
+            source = values.unquoted(_BARE_COMMENT.sub("", source).strip())
+        if source == "-" and statement.origin.file == items.STANDARD_INPUT:
+            return (line.text.encode() for line in statement.following)
+        return items.listed_in(source, self._folder, self._environ)
+
+    def _matches(self, patterns: Iterable[str], kind: str, statement: Statement) -> Iterable[bytes]:
+        found: dict[bytes, None] = {}
+        for pattern in patterns:
+            names = items.matches(pattern, kind, self._folder)
+            if not names:
+                self._warnings.append(f"{statement.origin}: nothing in {self._folder} matches {quoted(pattern)}.")
+            found |= dict.fromkeys(names)
+        return found
+
+
+def _cut(text: str) -> tuple[str, str, str]:
+    keyword = _KEYWORD.search(text.partition("#")[0])
+    if not keyword:
+        return text.partition("#")[0].strip(), "", ""
+    return text[: keyword.start()].strip(), keyword[0].lower(), text[keyword.end() :].strip()
+
+
+def _variables(head: str) -> tuple[str, tuple[str, ...]]:
+    found = _VARIABLES.search(head)
+    if not found:
+        return head, ("Item",)
+    names = _WORD.findall(found[0])
+    if len(set(map(str.lower, names))) < len(names):
+        raise MacroError("two variables have the same name. Give each column its own.")
+    return head[: found.start()].strip(), tuple(names)
+
+
+def _count(text: str) -> int:
+    try:
+        count = values.integer(text) if text else 1
+    except values.BadValueError:
+        count = -1
+    if count < 0:
+        raise MacroError(
+            f"{quoted(text)} is not a number of jobs. Write `queue 3`, `queue name in (a, b)`, "
+            "`queue a, b from list.txt` or `queue name matching *.dat`."
+        )
+    return count
+
+
+def _options(keyword: str, tail: str) -> tuple[str, slice, str]:
+    """Take `files` or `dirs` and the slice, in either order, off the front."""
+    kind, selection = "", slice(None)
+    while True:
+        if keyword == "matching" and not kind and (found := _KIND.match(tail)):
+            kind = found[1].lower()
+        elif selection == slice(None) and (found := _SLICE.match(tail)):
+            selection = slice(*(int(bound) if bound else None for bound in found.groups()))
+            if selection.step is not None and selection.step < 1:
+                raise MacroError("a slice's step must be 1 or more. To reverse the items, reverse their list.")
+        else:
+            break
+        tail = tail[found.end() :]
+    if keyword != "matching" and _INDEX.match(tail):
+        raise MacroError("a slice needs a colon. Write [2:3] for the third item alone, or [2:] for it and the rest.")
+    if keyword == "from" and re.match(r"table(\s*\(|\s+\S)", tail, re.IGNORECASE):
+        raise MacroError("Fallow does not read `from table`. Name the columns, as in `queue a, b from [1:] list.csv`.")
+    return kind, selection, tail
+
+
+def _bracketed(opening: str, following: Iterator[Line]) -> Iterator[str]:
+    """The lines of a list in parentheses, which ends on its own line or at a line that starts with `)`."""
+    opening = _COMMENT.sub("", opening)
+    if opening.endswith(")"):
+        yield from opening[1:-1].split("\n")
+        return
+    yield opening[1:]
+    for text, origin in logical_lines(following):
+        if text.startswith(")"):
+            if text[1:].partition("#")[0].strip():
+                raise MacroError(f"the `)` that ends this list, on line {origin.line}, must be alone on its line.")
+            return
+        yield text
+    raise MacroError("this list is never closed. End it with `)` on a line of its own.")
+
+
+def _joined(rows: Iterable[bytes]) -> bytes:
+    joined = io.BytesIO()  # bytes.join would first hold every row as an object
+    joined.writelines(row + b"\n" for row in rows)
+    return joined.getvalue()

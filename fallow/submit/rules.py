@@ -1,0 +1,222 @@
+"""How converted commands become the fields of a JobSpec and the attributes of an ad.
+
+A rule declares what it reads and what it gives, which is how a cluster knows what varies. It gives a value for each of
+its fields and then each of its attributes; None leaves one unset.
+"""
+
+import ntpath
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from fallow.classad import Expression, unparse
+from fallow.classad.words import join_words
+from fallow.submit import lists, values
+from fallow.submit.commands import BY_NAME, COMMANDS, Command, is_attribute
+from fallow.submit.job import Transfer
+from fallow.submit.template import Template
+from fallow.submit.values import BadValueError
+
+Values = Mapping[str, Any]
+"""By command name, with defaults filled in. One that is unset is missing or None."""
+
+DEFAULTS: Values = {command.name: command.default for command in COMMANDS if command.default is not None}
+
+_IDLE, _HELD = 1, 5
+_SUBMITTED_ON_HOLD = 15
+_OPSYS_NAMES = frozenset(
+    f"opsys{suffix}" for suffix in ("", "andver", "ver", "majorver", "name", "longname", "shortname", "legacy")
+)
+
+
+class Rule(NamedTuple):
+    reads: tuple[str, ...]
+    """The first that the file sets takes the blame for a mistake."""
+    fields: tuple[str, ...]
+    attributes: tuple[str, ...]
+    apply: Callable[[Values, Template], tuple[object, ...]]
+    can_fail: bool = False
+
+
+def _joined(template: Template, folder: str, path: str) -> str:
+    """By the submitter's conventions, wherever this runs."""
+    return ntpath.join(folder, path) if template.opsys == "WINDOWS" else posixpath.join(folder, path)
+
+
+def _folder(given: Values, template: Template) -> tuple[str, str]:
+    folder = _joined(template, template.folder, given["initialdir"]) if given.get("initialdir") else template.folder
+    return folder, folder
+
+
+def _program(given: Values, template: Template) -> tuple[object, ...]:
+    program, transferred = given.get("executable"), given["transfer_executable"]
+    if given.get("shell"):
+        if program:
+            raise BadValueError("`shell` and `executable` both say what to run. Remove or rename one.")
+        program, transferred = "/bin/sh", False
+    elif not program:
+        raise BadValueError("There is no program to run. Add `executable = NAME` above the queue statement.")
+    elif transferred:
+        program = _joined(template, template.folder, lists.local_path(program))
+    return program, transferred, program, None if transferred else False
+
+
+def _arguments(given: Values, _: Template) -> tuple[object, ...]:
+    words, old_syntax = lists.Arguments(("-c", given["shell"])) if given.get("shell") else given["arguments"]
+    return (words, " ".join(words), None) if old_syntax else (words, None, join_words(words))
+
+
+def _environment(given: Values, template: Template) -> tuple[object, ...]:
+    variables = given["getenv"].select(template.environ) if given.get("getenv") else {}
+    if text := given.get("environment"):
+        variables |= lists.environment(text, "|" if template.opsys == "WINDOWS" else ";")
+    return variables, join_words([f"{name}={value}" for name, value in variables.items()])
+
+
+def _log(given: Values, template: Template) -> tuple[object, ...]:
+    log = _joined(template, _folder(given, template)[0], given["log"]) if given.get("log") else None
+    return log, log
+
+
+def _stream(name: str, given: Values, _: Template) -> tuple[object, ...]:
+    path = given.get(name)
+    return path, path or "/dev/null"
+
+
+def _files(name: str, given: Values, _: Template) -> tuple[object, ...]:
+    names = given.get(name)
+    return names, None if names is None else ",".join(names)
+
+
+def _remaps(given: Values, _: Template) -> tuple[object, ...]:
+    remaps = given.get("transfer_output_remaps")
+    return (remaps.targets, remaps.text) if remaps else (None, None)
+
+
+def _transfer_mode(given: Values) -> Transfer:
+    saves = given.get("when_to_transfer_output") == "ON_EXIT_OR_EVICT"
+    return given.get("should_transfer_files") or (Transfer.YES if saves else Transfer.IF_NEEDED)
+
+
+def _transfer(given: Values, _: Template) -> tuple[object, ...]:
+    mode, when = _transfer_mode(given), given.get("when_to_transfer_output")
+    saves = when == "ON_EXIT_OR_EVICT"
+    if when and (mode is Transfer.NO or (mode is Transfer.IF_NEEDED and saves)):
+        raise BadValueError(
+            f"when_to_transfer_output = {when} does not go with should_transfer_files = {mode.value}. "
+            "Remove it, or write `should_transfer_files = YES`."
+        )
+    return mode, saves, mode.value, None if mode is Transfer.NO else when or "ON_EXIT"
+
+
+def _nothing_to_transfer(name: str, given: Values, _: Template) -> tuple[()]:
+    if given.get(name) and given.get("should_transfer_files") is Transfer.NO:
+        raise BadValueError(f"{name} names files, but should_transfer_files is NO. Remove the list, or write YES.")
+    return ()
+
+
+def _hold(given: Values, _: Template) -> tuple[object, ...]:
+    if given["hold"]:
+        return True, _HELD, "submitted on hold at user's request", _SUBMITTED_ON_HOLD
+    return False, _IDLE, None, None
+
+
+def _universe(given: Values, _: Template) -> tuple[object, ...]:
+    return given["universe"], values.UNIVERSES[given["universe"]]
+
+
+def _signal(given: Values, _: Template) -> tuple[object, ...]:
+    signal = given.get("kill_sig")
+    return signal, signal or (None if given["universe"] == "vanilla" else "SIGTERM")
+
+
+def _requirements(resources: Mapping[str, str], given: Values, template: Template) -> tuple[object, ...]:
+    own = given.get("requirements")
+    mentioned = {each.name for each in own.references if each.scope != "my"} if isinstance(own, Expression) else set()
+    clauses = [] if own is None else [unparse(own)]
+    if "arch" not in mentioned:
+        clauses.append(f"TARGET.Arch == {unparse(template.arch)}")
+    if _OPSYS_NAMES.isdisjoint(mentioned):
+        clauses.append(f"TARGET.OpSys == {unparse(template.opsys)}")
+    clauses += ["TARGET.Disk >= RequestDisk", "TARGET.Memory >= RequestMemory"]
+    for name, resource in resources.items():
+        wanted = given.get(_override(resource))
+        wanted = given.get(name) if wanted is None else wanted
+        if isinstance(wanted, str):
+            clauses.append(f"regexp(Request{resource}, TARGET.{resource})")
+        elif wanted and not (name == "request_cpus" and wanted == 1):
+            clauses.append(f"TARGET.{resource} >= Request{resource}")
+    if given["universe"] == "vanilla" and _transfer_mode(given) is Transfer.NO:
+        clauses += ["TARGET.FileSystemDomain == MY.FileSystemDomain", "stringListMember(MY.Owner, TARGET.InPlaceUsers)"]
+    elif given["universe"] == "vanilla":
+        clauses.append("TARGET.HasFileTransfer")
+    return (values.expression(" && ".join(f"({clause})" for clause in clauses)),)
+
+
+def _override(resource: str) -> str:
+    return f"my.request{resource.lower()}"
+
+
+def _direct(command: Command) -> Rule:
+    fields = (command.field,) if command.field else ()
+    copies = len(fields) + 1
+    return Rule((command.name,), fields, (command.attribute,), lambda given, _: (given.get(command.name),) * copies)
+
+
+def _single(name: str, apply: Callable[[Values, Template], tuple[object, ...]]) -> Rule:
+    return Rule((name,), (BY_NAME[name].field,), (BY_NAME[name].attribute,), apply)
+
+
+_TRANSFER = ("when_to_transfer_output", "should_transfer_files")
+_FILE_LISTS = ("transfer_input_files", "transfer_output_files")
+_FIXED = (
+    _single("initialdir", _folder),
+    _single("universe", _universe),
+    _single("transfer_output_remaps", _remaps),
+    *(_single(name, partial(_stream, name)) for name in ("input", "output", "error")),
+    *(_single(name, partial(_files, name)) for name in _FILE_LISTS),
+    Rule(
+        ("executable", "shell", "transfer_executable"),
+        ("executable", "transfer_executable"),
+        ("Cmd", "TransferExecutable"),
+        _program,
+        can_fail=True,
+    ),
+    Rule(("arguments", "shell"), ("arguments",), ("Args", "Arguments"), _arguments),
+    Rule(("environment", "getenv"), ("environment",), ("Environment",), _environment, can_fail=True),
+    Rule(
+        _TRANSFER,
+        ("transfer", "save_on_evict"),
+        ("ShouldTransferFiles", "WhenToTransferOutput"),
+        _transfer,
+        can_fail=True,
+    ),
+    Rule(("hold",), ("hold",), ("JobStatus", "HoldReason", "HoldReasonCode"), _hold),
+    Rule(("kill_sig", "universe"), ("kill_signal",), ("KillSig",), _signal),
+)
+_CLAIMED = frozenset(("log", "requirements", *(name for rule in _FIXED for name in rule.reads)))
+_DIRECT = {command.name: _direct(command) for command in COMMANDS if command.attribute and command.name not in _CLAIMED}
+
+
+def rules_for(commands: Mapping[str, Command], constants: Values, template: Template) -> Iterator[Rule]:
+    """The rules for a statement with these commands, of which those in `constants` do not vary. Later ones win."""
+    yield from _FIXED
+    yield from (rule for name, rule in _DIRECT.items() if name in commands or name in DEFAULTS)
+
+    if "log" in commands:
+        log = constants.get("log", "varies")
+        follows_folder = log is not None and _joined(template, "folder", log) != log
+        yield Rule(("log", "initialdir") if follows_folder else ("log",), ("log",), ("UserLog",), _log)
+
+    if "should_transfer_files" in commands and constants.get("should_transfer_files", Transfer.NO) is Transfer.NO:
+        for name in _FILE_LISTS:
+            yield Rule((name, "should_transfer_files"), (), (), partial(_nothing_to_transfer, name), can_fail=True)
+
+    custom = [command for name, command in commands.items() if name not in BY_NAME]
+    resources = {"request_cpus": "Cpus", "request_gpus": "GPUs"}
+    resources |= {each.name: each.attribute.removeprefix("Request") for each in custom if not is_attribute(each.name)}
+    reads = ("requirements", *resources, *map(_override, resources.values()), *_TRANSFER, "universe")
+    yield Rule(reads, (), ("Requirements",), partial(_requirements, resources), can_fail=True)
+
+    yield from map(_direct, sorted(custom, key=lambda command: is_attribute(command.name)))

@@ -1,0 +1,171 @@
+"""Reads the commands whose value is one thing: a number, a size, a choice, a signal or an expression.
+
+Each function takes expanded text that is not empty, and gives the value or raises BadValueError. None means unset.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from fallow.classad import UNDEFINED, ClassAdSyntaxError, Expression, parse
+
+T = TypeVar("T")
+Scalar = bool | int | float | str
+
+KIB = 2**10
+MIB = 2**20
+_UNITS = {"b": 1, "k": KIB, "m": MIB, "g": 2**30, "t": 2**40}
+_SIZE = re.compile(r"\+?([0-9]{0,18})(?:\.([0-9]{0,18}))?\s*([kmgt](?:i?b|i)?|b)?", re.IGNORECASE)
+_NUMBER_WITH_COMMA = re.compile(r"[0-9]+,[0-9][0-9,.]*\s*[A-Za-z]*")
+_NUMBER_WITH_WORD = re.compile(r"[0-9.]+\s*[A-Za-z]+")
+# The commonest values of a sweep, which are not worth a trip through the parser for each job.
+_PLAIN = re.compile(r'"([^"\\]*)"|(0|-?[1-9][0-9]{0,17})|(-?(?:0|[1-9][0-9]{0,17})\.[0-9]{1,18})')
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+
+UNREPEATABLE = re.compile(r"\b(?:(?:time|formatTime|absTime)\s*\(\s*\)|random\s*\(|CurrentTime\b)", re.IGNORECASE)
+UNREPEATABLE_ADVICE = (
+    "A job must come out the same each time that it is made from its submit file, so time() and random() cannot be "
+    "used here. Use $(SUBMIT_TIME) or $RANDOM_INTEGER(min, max)."
+)
+
+# Linux's numbering wherever the file is read, so that a number means the same on every machine of a pool.
+_SIGNALS = (  # noqa: SIM905
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
+    "CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
+).split()
+
+
+class BadValueError(Exception):
+    """Says what is wrong with a value and how to write it. Whoever catches it knows the file and line."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    import difflib  # Only a mistake pays for it.
+
+    return next(iter(difflib.get_close_matches(word.lower()[:100], known, 1, 0.75)), None)
+
+
+def unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' and '"' not in text[1:-1] else text
+
+
+def _uncommented(text: str) -> str:
+    """Where a value cannot hold a # outside a string, what follows one can only be meant as a comment."""
+    if "#" not in text:
+        return text
+    for token in re.finditer(r'"(?:\\"|[^"])*+"?|#', text):
+        if token[0] == "#":
+            return text[: token.start()].rstrip()
+    return text
+
+
+def expression(text: str) -> Scalar | Expression:
+    if plain := _PLAIN.fullmatch(text):
+        return plain[1] if plain[1] is not None else int(text) if plain[2] else float(text)
+    try:
+        parsed = parse(_uncommented(text))
+    except ClassAdSyntaxError as error:
+        raise BadValueError(f"{error} Correct the expression, and put any text in double quotes.") from None
+    return parsed.literal if isinstance(parsed.literal, Scalar) else parsed
+
+
+def _constant(text: str) -> object:
+    try:
+        value = expression(text)
+    except BadValueError:
+        return None
+    if not isinstance(value, Expression):
+        return value
+    if value.volatile:
+        raise BadValueError(UNREPEATABLE_ADVICE)
+    return value.evaluate()
+
+
+def integer(text: str) -> int:
+    value = _constant(text)
+    if isinstance(value, int | float) and math.isfinite(value) and abs(value) < 2**63:
+        return int(value)
+    raise BadValueError("Give a whole number, or arithmetic that comes to one.")
+
+
+def boolean(text: str) -> bool:
+    if (word := _uncommented(text).lower()) in _BOOLEANS:
+        return _BOOLEANS[word]
+    if isinstance(value := _constant(text), int | float):
+        return bool(value)
+    raise BadValueError("Write true or false.")
+
+
+def amount(text: str) -> Scalar | Expression | None:
+    """How many of something a job asks for: a number, or an expression that is evaluated against each machine."""
+    try:
+        value = expression(text)
+    except BadValueError:
+        if _NUMBER_WITH_WORD.fullmatch(text):
+            raise BadValueError("Give the number alone, without a unit.") from None
+        raise
+    if isinstance(value, int | float) and value < 0:
+        raise BadValueError("A request cannot be negative.")
+    return None if isinstance(value, Expression) and value.literal is UNDEFINED else value
+
+
+def count(text: str) -> Scalar | Expression | None:
+    value = amount(text)
+    if isinstance(value, str | bool):
+        raise BadValueError("Give a number or an expression, without quotes.")
+    return value
+
+
+def size(text: str, unit: int) -> Scalar | Expression | None:
+    """A number of `unit` bytes, rounded up, or an expression for one."""
+    text = _uncommented(text)
+    if (match := _SIZE.fullmatch(text)) and (match[1] or match[2]):
+        decimals = match[2] or ""
+        scale = _UNITS[match[3][0].lower()] if match[3] else unit
+        units: int = -(-int(match[1] + decimals) * scale // (unit * 10 ** len(decimals)))
+        if units >= 2**63:
+            raise BadValueError("No machine has that much. Check the number and its unit.")
+        return units
+    if _NUMBER_WITH_COMMA.fullmatch(text):
+        raise BadValueError("The comma could mark decimals or thousands. Write 1.5GB or 1500MB, with no comma.")
+    if _NUMBER_WITH_WORD.fullmatch(text):
+        raise BadValueError("That is not a unit. Use KB, MB, GB or TB.")
+    return count(text)
+
+
+def choice(options: Mapping[str, T], shown: str) -> Callable[[str], T]:
+    """A conversion that looks a word up, in any letter case, among lower-case `options`."""
+
+    def convert(text: str) -> T:
+        word = unquoted(_uncommented(text)).lower()
+        if word in options:
+            return options[word]
+        guess = nearest(word, options)
+        raise BadValueError(f"Write {shown}." + (f" Did you mean {guess}?" if guess else ""))
+
+    return convert
+
+
+def signal(text: str) -> str:
+    word = unquoted(_uncommented(text)).upper().removeprefix("SIG")
+    if re.fullmatch("[0-9]{1,2}", word) and 1 <= int(word) <= len(_SIGNALS):
+        word = _SIGNALS[int(word) - 1]
+    if word not in _SIGNALS:
+        raise BadValueError(f"Give a signal's name, such as SIGTERM, or its Linux number, from 1 to {len(_SIGNALS)}.")
+    return f"SIG{word}"
+
+
+UNIVERSES = {"vanilla": 5, "scheduler": 7, "local": 12}
+_OTHER_UNIVERSES = ("standard", "java", "parallel", "mpi", "grid", "globus", "container", "docker", "vm")
+_universe = choice({name: name for name in (*UNIVERSES, *_OTHER_UNIVERSES)}, "vanilla")
+
+
+def universe(text: str) -> str:
+    name = next((name for name, number in UNIVERSES.items() if text == str(number)), None) or _universe(text)
+    if name not in UNIVERSES:
+        raise BadValueError(
+            f"Fallow does not support the {name} universe. Write `universe = vanilla`, "
+            "with an executable that runs on the machines as they are."
+        )
+    return name

@@ -1,0 +1,150 @@
+"""Works out how a command's text differs among the jobs of a queue statement, without expanding it for each.
+
+Expansion is deterministic, so a command that touches nothing of its job's own when expanded for the first job is the
+same for all. For the rest, reading the macros says what they could touch for any job.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from fallow.macros import MacroError
+from fallow.macros.syntax import NAME, Call, Parts, Reference, parse
+from fallow.submit.scope import COUNTERS, MAX_STEPS, Expansion, Scope
+from fallow.submit.values import UNREPEATABLE, UNREPEATABLE_ADVICE
+
+_MAX_BLANKS = 32
+_TEXT_FUNCTION = re.compile(r"F\w*|ENV|BASENAME|DIRNAME")
+
+
+class Level(IntEnum):
+    STATEMENT = 0
+    ROW = 1
+    JOB = 2
+
+
+class Mention(NamedTuple):
+    name: "str | Parts"
+    """In lower case or, if macros make the name, its parts."""
+    examined: bool
+    """Whether the value is looked into, by a function or a default, and not only copied."""
+    evaluated: bool
+    """Whether it may be evaluated as an expression."""
+
+
+def walk(parts: Parts, examined: bool = False, evaluated: bool = False) -> Iterator[Mention | Call]:
+    """Every function that these parts could call, and every macro that they could look up."""
+    for part in parts:
+        if isinstance(part, str):
+            if evaluated and UNREPEATABLE.search(part):
+                raise MacroError(UNREPEATABLE_ADVICE)
+        elif isinstance(part, Reference):
+            yield Mention(part.name, examined or part.default is not None, evaluated)
+            if not isinstance(part.name, str):
+                yield from walk(part.name, True)
+            yield from walk(part.default or (), examined, evaluated)
+        else:
+            yield part
+            yield from _walk_arguments(part, evaluated)
+
+
+def _walk_arguments(call: Call, evaluated: bool) -> Iterator[Mention | Call]:
+    takes_text = _TEXT_FUNCTION.fullmatch(call.function) is not None
+    for argument in call.arguments:
+        yield from walk(argument, True, evaluated or not takes_text)
+        literals = [piece.strip() for piece in argument if isinstance(piece, str)]
+        if call.function == "ENV" or not all(NAME.fullmatch(text) for text in literals if text):
+            continue
+        if len(literals) == len(argument):
+            yield Mention("".join(literals).lower(), True, evaluated or not takes_text)
+        elif not takes_text:
+            yield Mention(argument, True, True)
+
+
+class Text(NamedTuple):
+    """What is known about one command's text throughout a statement."""
+
+    first: str
+    """For the first job."""
+    varies: Level = Level.STATEMENT
+    checked: Level = Level.STATEMENT
+    """How often it has to be converted to find every mistake, beyond the first job and the last."""
+    form: str | None = None
+    """If it is made by plain substitution: a format string that takes a job's live values."""
+    reads_environ: bool = False
+
+
+class Survey:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        live = scope.live(0)
+        by_row = Level.ROW if scope.rows.count > 1 else Level.STATEMENT
+        by_step = Level.JOB if scope.queue.count > 1 else Level.STATEMENT
+        self._by_job = max(by_row, by_step)
+        levels = [self._by_job, self._by_job, by_step, by_row, by_row, *[by_row] * len(scope.queue.variables)]
+        self._levels = {name: levels[slot] for name, slot in scope.slots.items() if levels[slot]}
+        self._live = live
+        self._first = Expansion(scope, 0, live)
+        # No text holds a NUL, so in an expansion with these values the NULs show where the blanks go.
+        self._marked = Expansion(scope, 0, [f"\0{n}\0" if levels[n] else value for n, value in enumerate(live)])
+        self._steps = 0
+
+    def text(self, name: str) -> Text:
+        expander = self._first.expander(name)
+        first = expander.value(name) or ""
+        random = any(function.startswith("RANDOM") for function in expander.functions)
+        varying = not self._levels.keys().isdisjoint(expander.names) or (random and self._by_job)
+        if not varying:
+            if expander.functions:
+                self._trace(name)  # for its refusal of time() and random()
+            return Text(first)
+        varies, checked, plain, reads_environ = self._trace(name)
+        return Text(first, varies, checked, self._form(name) if plain else None, reads_environ)
+
+    def _trace(self, start: str) -> tuple[Level, Level, bool, bool]:
+        varies = checked = Level.STATEMENT
+        plain, reads_environ = True, False
+        for found in self._reach(start):
+            if isinstance(found, Call):
+                reads_environ |= found.function == "ENV"
+                if found.function.startswith("RANDOM"):
+                    varies, checked, plain = self._by_job, self._by_job, False
+                continue
+            is_item = self._scope.slots.get(str(found.name), 0) >= len(COUNTERS)
+            level = self._levels.get(found.name, Level.STATEMENT) if isinstance(found.name, str) else None
+            if level is None or (level and is_item and self._scope.rows.hold_macros):
+                varies, checked, plain, reads_environ = self._by_job, self._by_job, False, True
+            elif level:
+                varies = max(varies, level)
+                checked = max(checked, level) if is_item or found.examined else checked
+                plain &= not found.examined
+        return varies, checked, plain, reads_environ
+
+    def _reach(self, start: str) -> Iterator[Mention | Call]:
+        first = Mention(start, False, False)
+        yield first
+        seen, pending = {first}, [first]
+        while pending:
+            name, examined, evaluated = pending.pop()
+            if not isinstance(name, str) or name in self._levels:
+                continue
+            slot = self._scope.slots.get(name)
+            text = (self._scope.written(name) or "") if slot is None else str(self._live[slot])
+            self._steps += text.count("$") + len(text) // 256
+            if self._steps > MAX_STEPS:
+                raise MacroError(f"one job's macros take more than {MAX_STEPS:,} steps to follow. Simplify them.")
+            for found in walk(parse(text), examined, evaluated):
+                yield found
+                if isinstance(found, Mention) and found not in seen:
+                    seen.add(found)
+                    pending.append(found)
+
+    def _form(self, name: str) -> str | None:
+        pieces = (self._marked.expander(name).value(name) or "").split("\0")
+        if len(pieces) > 2 * _MAX_BLANKS + 1:
+            return None  # A format string has no limit on what it makes; the expander has.
+        return "".join(
+            f"{{{piece}}}" if place % 2 else piece.replace("{", "{{").replace("}", "}}")
+            for place, piece in enumerate(pieces)
+        )

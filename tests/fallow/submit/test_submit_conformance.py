@@ -1,0 +1,69 @@
+"""Submit files give the jobs that HTCondor gave, except where it misread them."""
+
+import json
+
+import pytest
+
+from fallow.errors import FallowError
+from fallow.submit import Cluster, read_submit
+from fallow.submit.files import check_programs
+from fallow.submit.preview import preview
+from tests.conformance import cases, write_files
+
+# For each of HTCondor's misreadings: the jobs that were meant, or words from Fallow's refusal.
+QUIRKS = {
+    "byte-order-mark": [{"Cmd": "$CWD/run.sh"}],
+    "comment-inline-in-number": [{"RequestMemory": 2048}],
+    "executable-crlf-script": "CRLF",
+    "if-string-comparison": [{"argv": ["-O3"]}],
+    "queue-count-undefined-macro": r"\$\(n\) has no value",
+    "queue-from-blank-last-line": [{"First": "1", "Second": "x"}, {"First": "2", "Second": "y"}],
+    "queue-from-blank-line": [{"Line": "one"}, {"Line": "two"}],
+    "queue-missing": [{"argv": ["1"]}],
+    "queue-trailing-comment": [{"ProcId": 0}, {"ProcId": 1}],
+    "queue-zero": [],
+    "units-decimal-comma": "decimals or thousands",
+    "units-gib": [{"RequestMemory": 2048}],
+    "universe-standard": "does not support the standard universe",
+}
+
+
+def options(args):
+    found = {"defines": [], "appends": []}
+    words = iter(args)
+    for word in words:
+        if word in ("-a", "-append"):
+            found["appends"].append(next(words))
+        elif word.startswith("-"):
+            found[word[1:].replace("-", "_")] = next(words)
+        else:
+            found["defines"].append(word)
+    return found
+
+
+def dry_run(case, folder):
+    submission = read_submit("job.sub", folder=folder, environ=case.get("environ", {}), **options(case["args"]))
+    cluster = Cluster(submission.template, 1)
+    cluster.check()
+    check_programs(cluster)
+    return list(preview(cluster))
+
+
+@pytest.mark.parametrize("case", cases("submit"))
+def test_gives_htcondors_jobs(case, tmp_path):
+    write_files(case, tmp_path)
+    if case.get("quirk") and case["name"] not in QUIRKS:
+        pytest.skip("a misreading by HTCondor, with no record of what was meant")
+    expected = QUIRKS.get(case["name"], "." if case.get("error") else case.get("jobs"))
+    if isinstance(expected, str):
+        with pytest.raises(FallowError, match=expected):
+            dry_run(case, tmp_path)
+        return
+    jobs = dry_run(case, tmp_path)
+    assert len(jobs) == len(expected)
+    for job, wanted in zip(jobs, expected, strict=True):
+        by_lower_name = {name.lower(): value for name, value in job.items()}
+        found = {name: by_lower_name.get(name.lower()) for name in wanted}
+        # As JSON, so that 1, 1.0 and true differ.
+        text = json.dumps(wanted, sort_keys=True).replace("$CWD", json.dumps(str(tmp_path))[1:-1])
+        assert json.dumps(found, sort_keys=True) == text
