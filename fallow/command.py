@@ -4,8 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from fallow.errors import FallowError
+
+if TYPE_CHECKING:
+    import click
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -37,3 +41,19 @@ def run_command(body: Callable[[], int], prefix: str) -> int:
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def run_group(group: "click.Group") -> int:
+    """For the commands that click parses. A subcommand returns its exit status, or nothing for 0."""
+    import click
+
+    def body() -> int:
+        try:
+            return int(group.main(standalone_mode=False, help_option_names=["-h", "--help"]) or 0)
+        except click.ClickException as error:
+            error.show()
+            return error.exit_code
+        except click.Abort:
+            return 130
+
+    return run_command(body, prefix="Error")

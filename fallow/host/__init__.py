@@ -1,0 +1,43 @@
+"""The seam for what every part needs from its operating system: locks, local sockets and detached processes."""
+
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from fallow.errors import FallowError
+
+
+class Host(Protocol):
+    def user_name(self) -> str: ...
+
+    def lock(self, descriptor: int, *, wait: bool) -> bool:
+        """Lock an open file against other processes until it is closed."""
+
+    def listen(self, path: Path, mode: int) -> socket.socket:
+        """Listen on a local socket, in place of any that a dead process left."""
+
+    def connect(self, path: Path) -> socket.socket: ...
+
+    def peer_uid(self, connection: socket.socket) -> int: ...
+
+    def sync_folder(self, path: Path) -> None:
+        """Make the renames in a folder survive a power cut."""
+
+    def detach(self, command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:
+        """Start a process that outlives this one and its terminal, and return its id."""
+
+    def adopt_orphans(self) -> None:
+        """Keep every process started below this one among its descendants, however it detaches."""
+
+    def end_descendants(self) -> None:
+        """Kill and reap everything below this process."""
+
+
+def host() -> Host:
+    if sys.platform == "linux":
+        from fallow.host import linux
+
+        return linux
+    raise FallowError(f"This part of Fallow runs on Linux only, and this is {sys.platform}.")

@@ -1,0 +1,105 @@
+"""The operating system's part, on Linux."""
+
+import contextlib
+import os
+import socket
+import struct
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+assert sys.platform == "linux"
+
+import fcntl
+import pwd
+
+from fallow.host import linux_tree
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # as in a container
+        return f"uid{os.geteuid()}"
+
+
+def lock(descriptor: int, *, wait: bool) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _short_name(path: Path) -> Iterator[str]:
+    """A socket's address holds 107 bytes, which a deep home folder exceeds."""
+    folder = os.open(path.parent, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)
+
+
+def listen(path: Path, mode: int) -> socket.socket:
+    """The socket gets its name only once it listens."""
+    listener = socket.socket(socket.AF_UNIX)
+    fresh = path.with_suffix(".new")
+    fresh.unlink(missing_ok=True)
+    with _short_name(fresh) as name:
+        listener.bind(name)
+    fresh.chmod(mode)
+    listener.listen(128)
+    fresh.replace(path)
+    return listener
+
+
+def connect(path: Path) -> socket.socket:
+    with _short_name(path) as name:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(name)
+        except OSError:
+            connection.close()
+            raise
+    return connection
+
+
+def peer_uid(connection: socket.socket) -> int:
+    layout = struct.Struct("iII")
+    _, uid, _ = layout.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
+    return int(uid)
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def detach(command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:
+    import subprocess
+
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd="/", env=environ, start_new_session=True
+        ).pid
+
+
+def adopt_orphans() -> None:
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def end_descendants() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                linux_tree.kill_below(os.getpid())
+                os.waitpid(-1, 0)

@@ -1,0 +1,110 @@
+"""Which of the student's files get which names in a sandbox, and where a sandbox's files go afterwards."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fallow.errors import FallowError
+from fallow.submit.job import JobSpec, Transfer
+from fallow.wire.files import MAX_FILES, FileRef, Place, stays_inside
+
+INPUT_FIELDS = ("folder", "executable", "transfer_executable", "stdin", "inputs", "transfer", "preserve_relative_paths")
+"""The fields of a `JobSpec` that `sources` reads."""
+
+
+class Source(NamedTuple):
+    path: str
+    name: str
+    """In the sandbox. Empty for `folder/`, which stands for what is in the folder."""
+    field: str
+
+
+def sources(spec: JobSpec) -> Iterator[Source]:
+    if spec.transfer is Transfer.NO:
+        return
+    if spec.transfer_executable:
+        yield Source(spec.executable, posixpath.basename(spec.executable), "executable")
+    if spec.stdin is not None:
+        yield Source(posixpath.join(spec.folder, spec.stdin), posixpath.basename(spec.stdin), "stdin")
+    for written in spec.inputs:
+        yield Source(posixpath.join(spec.folder, written).rstrip("/") or "/", _arrives_as(spec, written), "inputs")
+
+
+def lay_out(spec: JobSpec, listing: Callable[[Source], Sequence[FileRef]]) -> tuple[FileRef, ...]:
+    """Everything in a job's sandbox at its start."""
+    laid: dict[str, tuple[FileRef, Source]] = {}
+    for source in sources(spec):
+        for file in listing(source):
+            name = posixpath.join(source.name, file.name).rstrip("/")
+            if not name and file.digest is None:
+                continue
+            name = name or posixpath.basename(source.path)
+            other, other_source = laid.setdefault(name, (replace(file, name=name), source))
+            if other.digest != file.digest:
+                raise FallowError(
+                    f"{other_source.path} and {source.path} would both give the job a file called {name}. "
+                    "Rename one, or set preserve_relative_paths = true."
+                )
+        if len(laid) > MAX_FILES:
+            raise FallowError(f"A job can take at most {MAX_FILES:,} files. Pack {source.path} into an archive.")
+    return tuple(file for file, _ in laid.values())
+
+
+def output_name(written: str) -> str:
+    """The name in the sandbox of an entry of `transfer_output_files`. Empty for the sandbox itself."""
+    name = posixpath.normpath(written)
+    if name != "." and not stays_inside(name):
+        raise FallowError(f"The output {written} is outside the job's sandbox. Name it relative to where the job runs.")
+    return "" if name == "." else name
+
+
+class Destinations:
+    """Where one job's results belong on the student's machine."""
+
+    def __init__(self, spec: JobSpec) -> None:
+        self._spec = spec
+        self._remaps = {posixpath.normpath(name): target for name, target in spec.remaps.items()}
+        self._named: dict[str, list[str]] = {}
+        for written in ("./",) if spec.outputs is None else spec.outputs:
+            self._named.setdefault(output_name(written), []).append(_arrives_as(spec, written))
+
+    def of(self, file: FileRef) -> list[str]:
+        """The paths for a file. None at all if the student did not ask for it, whatever the sender says."""
+        spec = self._spec
+        if file.place is not Place.SANDBOX:
+            stream = spec.stdout if file.place is Place.STDOUT else spec.stderr
+            return [] if stream is None or file.digest is None else [posixpath.join(spec.folder, stream)]
+        if not stays_inside(file.name):
+            return []
+        names = [
+            posixpath.join(arrival, rest).rstrip("/")
+            for head, rest in _splits(file.name)
+            for arrival in self._named.get(head, ())
+        ]
+        paths = {posixpath.join(spec.folder, self._remap(file.name) or self._remap(name) or name) for name in names if name}
+        return sorted(paths)
+
+    def _remap(self, name: str) -> str | None:
+        for head, rest in _splits(name):
+            if (target := self._remaps.get(head)) is not None:
+                into_folder = target.endswith("/") and not rest
+                return posixpath.join(target, posixpath.basename(name) if into_folder else rest).rstrip("/")
+        return None
+
+
+def _splits(name: str) -> Iterator[tuple[str, str]]:
+    """Every way to cut a name into a folder and the rest, longest folder first."""
+    parts = name.split("/")
+    for cut in range(len(parts), -1, -1):
+        yield "/".join(parts[:cut]), "/".join(parts[cut:])
+
+
+def _arrives_as(spec: JobSpec, written: str) -> str:
+    """A listed file arrives under its last name, at the top, unless the job keeps relative paths."""
+    name = posixpath.normpath(written)
+    if spec.preserve_relative_paths and stays_inside(name):
+        return name
+    last = posixpath.basename(written)
+    return "" if last in (".", "..") else last

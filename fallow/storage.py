@@ -1,0 +1,55 @@
+"""The files in which a part keeps its own state."""
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from fallow.errors import FallowError
+from fallow.host import host
+
+Stored = TypeVar("Stored")
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace a file whole and durably. Only its owner can read it."""
+    fresh = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(fresh, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        fresh.replace(path)
+    except OSError:
+        fresh.unlink(missing_ok=True)
+        raise
+    host().sync_folder(path.parent)
+
+
+def save(path: Path, value: object) -> None:
+    write_private(path, msgspec.msgpack.encode(value))
+
+
+def load(path: Path, kind: type[Stored]) -> Stored | None:
+    try:
+        return msgspec.msgpack.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise FallowError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from error
+
+
+def private_folder(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def claim(folder: Path, name: str) -> int | None:
+    """Become the only process of a kind in a folder, until this one ends or closes the descriptor returned."""
+    descriptor = os.open(folder / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    if host().lock(descriptor, wait=False):
+        return descriptor
+    os.close(descriptor)
+    return None

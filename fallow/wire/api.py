@@ -1,0 +1,224 @@
+"""The manager's HTTPS routes: who may call each, what it takes and what it answers."""
+
+from enum import Enum
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from fallow.submit import Template
+from fallow.wire.ads import PackedAd
+from fallow.wire.events import Entry
+from fallow.wire.files import Contents, Digest, FileRef
+from fallow.wire.jobs import Activity, Count, Exit, Hold, State, Text
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+Key = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+LAST_PROC = 2**53
+
+AUTHORITY_PATH = "/v1/authority"
+FILE_PATH = "/v1/clusters/{cluster}/files/{digest}"
+
+
+class Caller(Enum):
+    ANYONE = "anyone"
+    USER = "user"
+    MACHINE = "machine"
+
+
+class Route(Generic[Request, Reply]):
+    """A POST with one message each way. A refusal is plain text under a status of 400 or more."""
+
+    def __init__(
+        self, name: str, request: type[Request], reply: type[Reply], caller: Caller = Caller.USER, limit: int = 4 << 20
+    ) -> None:
+        self.path = f"/v1/{name}"
+        self.request = request
+        self.reply = reply
+        self.caller = caller
+        self.limit = limit
+
+
+class Nothing(Struct, frozen=True):
+    pass
+
+
+class Join(Struct, frozen=True):
+    secret: Text
+    name: Annotated[str, Meta(max_length=255)]
+    public_key: bytes
+
+
+class Reserve(Struct, frozen=True):
+    key: Key
+    """Made by the submitting command, so that a submit that is tried again is still queued once."""
+    courier: Key
+
+
+class Reservation(Struct, frozen=True):
+    cluster: int
+    committed: bool
+
+
+class Offer(Struct, frozen=True):
+    cluster: Count
+    contents: Contents
+    large: tuple[Digest, ...]
+
+
+class Commit(Struct, frozen=True):
+    cluster: Count
+    template: Template
+    inputs: dict[str, tuple[FileRef, ...]]
+    """For each path that a job names: the file, called "", or the folder and all that is in it."""
+    disk: Count
+    """KiB of input that the largest job takes."""
+    held: tuple[Count, ...] = ()
+    """Where each stretch of jobs that are submitted on hold starts and stops, in order."""
+
+
+class Courier(Struct, frozen=True):
+    courier: Key
+
+
+class TakeOver(Struct, frozen=True):
+    cluster: Count
+    courier: Key
+
+
+class Poll(Struct, frozen=True):
+    courier: Key
+    done: Count = 0
+    """Every entry up to this sequence number has been dealt with."""
+    failed: dict[int, Text] = {}  # noqa: RUF012 (msgspec copies empty defaults)
+    """Why the files of some of those entries could not be put in place."""
+    wait: Annotated[float, Meta(ge=0, le=60)] = 0.0
+
+
+class Delivery(Struct, frozen=True):
+    entries: list[Entry]
+    contents: Contents
+
+
+class JobRange(Struct, frozen=True, array_like=True, order=True):
+    cluster: Count
+    first: Count = 0
+    last: Count = LAST_PROC
+
+    @property
+    def whole(self) -> bool:
+        return self.first == 0 and self.last == LAST_PROC
+
+    def __str__(self) -> str:
+        if self.whole:
+            return str(self.cluster)
+        return f"{self.cluster}.{self.first}" + (f"-{self.last}" if self.last != self.first else "")
+
+
+class Selection(Struct, frozen=True, omit_defaults=True):
+    """The jobs named and the jobs of the owners named; with neither, the caller's own, or everyone's."""
+
+    jobs: tuple[JobRange, ...] = ()
+    owners: tuple[str, ...] = ()
+    everyone: bool = False
+    constraint: str | None = None
+    states: frozenset[State] = frozenset(State)
+
+
+class Query(Struct, frozen=True):
+    selection: Selection
+    newest_first: bool = False
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
+    ads: bool = False
+    after: tuple[Count, Count] | None = None
+
+
+class JobView(Struct, frozen=True, omit_defaults=True):
+    cluster: int
+    proc: int
+    owner: str
+    state: State
+    submitted: float
+    since: float
+    command: tuple[str, ...]
+    attempts: int
+    run_time: float
+    slot: str | None = None
+    activity: Activity | None = None
+    out_of_contact_since: float | None = None
+    hold: Hold | None = None
+    exit: Exit | None = None
+    ad: PackedAd | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class Page(Struct, frozen=True):
+    jobs: list[JobView]
+    after: tuple[int, int] | None
+    """Where the next page starts, if there may be one."""
+
+
+class ClusterView(Struct, frozen=True):
+    cluster: int
+    owner: str
+    batch_name: str | None
+    program: str
+    submitted: float
+    size: int
+    left: int
+    """How many of all the cluster's jobs have left the queue."""
+    tally: dict[State, int]
+    """The selected jobs."""
+    first: int
+    last: int
+    paused: int
+    out_of_contact: int
+    undelivered: bool
+    """Its courier has log events or files still to write."""
+    courier_away: bool
+
+
+class Summary(Struct, frozen=True):
+    user: str
+    clusters: list[ClusterView]
+    pool: dict[State, int]
+    """Everyone's jobs in the queue."""
+
+
+class Verb(Enum):
+    REMOVE = "remove"
+    HOLD = "hold"
+    RELEASE = "release"
+
+
+class Action(Struct, frozen=True):
+    verb: Verb
+    selection: Selection
+    reason: Text
+
+
+class Effect(Struct, frozen=True):
+    changed: int
+    unchanged: dict[State, int]
+    """Jobs in the queue whose state the verb does not apply to."""
+    forbidden: int
+    """Other people's jobs."""
+
+
+JOIN = Route("join", Join, bytes, Caller.ANYONE, limit=16 << 10)
+WHO_AM_I = Route("user", Nothing, str)
+RESERVE = Route("clusters/reserve", Reserve, Reservation)
+OFFER = Route("clusters/offer", Offer, list[str], limit=16 << 20)
+"""Hands over small files, and answers with those of the large ones that must be uploaded."""
+COMMIT = Route("clusters/commit", Commit, Nothing, limit=256 << 20)
+ABANDON = Route("clusters/abandon", JobRange, Nothing)
+TAKE_OVER = Route("couriers/take", TakeOver, Template)
+CHARGES = Route("couriers/clusters", Courier, list[int])
+POLL = Route("couriers/poll", Poll, Delivery)
+JOBS = Route("jobs", Query, Page)
+SUMMARY = Route("jobs/summary", Selection, Summary)
+ACT = Route("jobs/act", Action, Effect)
+SLOTS = Route("slots", Nothing, list[PackedAd])

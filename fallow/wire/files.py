@@ -1,0 +1,43 @@
+"""Files travel and are stored by the SHA-256 of their content."""
+
+import hashlib
+from enum import Enum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from fallow.wire.jobs import Count
+
+SMALL_FILE = 32 << 10
+"""Up to this size a file travels inside messages and is kept inside the database."""
+CHUNK = 256 << 10
+MAX_FILES = 50_000
+"""The most files and folders that one job may take or return."""
+
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Contents = dict[Digest, Annotated[bytes, Meta(max_length=SMALL_FILE)]]
+
+
+class Place(Enum):
+    SANDBOX = "sandbox"
+    STDOUT = "stdout"
+    STDERR = "stderr"
+
+
+class FileRef(Struct, frozen=True, array_like=True):
+    name: Annotated[str, Meta(max_length=4096)]
+    """Relative, with forward slashes."""
+    digest: Digest | None = None
+    """None for a folder."""
+    size: Count = 0
+    executable: bool = False
+    place: Place = Place.SANDBOX
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a name from another part is a plain way down from a folder."""
+    return "\0" not in name and all(part not in ("", ".", "..") for part in name.split("/"))

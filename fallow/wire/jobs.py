@@ -1,0 +1,117 @@
+"""What every part says about a job."""
+
+from enum import Enum, IntEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, Meta(ge=0, le=2**37)]
+"""A duration or a time since 1970, small enough for every calendar function."""
+Text = Annotated[str, Meta(max_length=4096)]
+
+
+class State(Enum):
+    IDLE = "idle"
+    RUNNING = "running"
+    HELD = "held"
+    FINISHED = "finished"
+    """The results are with the manager, awaiting delivery."""
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REMOVED = "removed"
+
+
+IN_QUEUE = frozenset({State.IDLE, State.RUNNING, State.HELD, State.FINISHED})
+
+
+class Activity(Enum):
+    """What a slot with a job is doing."""
+
+    BUSY = "Busy"
+    RETIRING = "Retiring"
+    SUSPENDED = "Suspended"
+    VACATING = "Vacating"
+    KILLING = "Killing"
+
+    @property
+    def state(self) -> str:
+        return "Preempting" if self in (Activity.VACATING, Activity.KILLING) else "Claimed"
+
+
+class Attempt(Struct, frozen=True, array_like=True, order=True):
+    cluster: Count
+    proc: Count
+    number: Count
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}.{self.number}"
+
+
+class Resources(Struct, frozen=True, array_like=True):
+    cpus: int = 0
+    memory: int = 0
+    """MiB."""
+    disk: int = 0
+    """KiB."""
+
+    def __add__(self, other: "Resources") -> "Resources":
+        return Resources(self.cpus + other.cpus, self.memory + other.memory, self.disk + other.disk)
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        return Resources(self.cpus - other.cpus, self.memory - other.memory, self.disk - other.disk)
+
+    def holds(self, other: "Resources") -> bool:
+        return other.cpus <= self.cpus and other.memory <= self.memory and other.disk <= self.disk
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    wall: Seconds = 0.0
+    user_cpu: Seconds = 0.0
+    system_cpu: Seconds = 0.0
+    memory: Count = 0
+    """The peak, in KiB."""
+    disk: Count = 0
+    """KiB."""
+    bytes_in: Count = 0
+    bytes_out: Count = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            min(self.wall + other.wall, 2**37),
+            min(self.user_cpu + other.user_cpu, 2**37),
+            min(self.system_cpu + other.system_cpu, 2**37),
+            max(self.memory, other.memory),
+            max(self.disk, other.disk),
+            min(self.bytes_in + other.bytes_in, 2**53),
+            min(self.bytes_out + other.bytes_out, 2**53),
+        )
+
+
+class Exit(Struct, frozen=True, array_like=True):
+    number: Count
+    by_signal: bool = False
+
+    @property
+    def succeeded(self) -> bool:
+        return self.number == 0 and not self.by_signal
+
+    def __str__(self) -> str:
+        return f"was ended by signal {self.number}" if self.by_signal else f"exited with status {self.number}"
+
+
+class HoldCode(IntEnum):
+    """HTCondor's numbers, which scripts test for."""
+
+    USER = 1
+    BAD_JOB = 5
+    CANNOT_START = 6
+    OUTPUT = 12
+    INPUT = 13
+    SUBMITTED_ON_HOLD = 15
+
+
+class Hold(Struct, frozen=True):
+    reason: Text
+    code: Count
+    subcode: Count = 0

@@ -1,0 +1,134 @@
+"""Between an agent and the manager. Each WebSocket frame is a list of these messages.
+
+Reports say how things are, not what changed, so any of them may be lost with a connection or sent twice.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct, msgpack
+
+from fallow.submit.job import JobSpec
+from fallow.wire.ads import PackedAd
+from fallow.wire.files import MAX_FILES, Contents, FileRef
+from fallow.wire.jobs import Activity, Attempt, Count, Exit, Hold, Resources, Seconds, Text, Usage
+
+SOCKET_PATH = "/v1/agent"
+FILE_PATH = "/v1/attempts/{cluster}.{proc}.{number}/files/{digest}"
+MAX_FRAME = 64 << 20
+INLINE_BYTES = 512 << 10
+"""How much file content one message carries at most."""
+HEARTBEAT = 20.0
+_BATCH_BYTES = 1 << 20
+
+
+class Message(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Claim(Struct, frozen=True):
+    attempt: Attempt
+    slot: Count
+    resources: Resources
+
+
+class Advert(Message, frozen=True):
+    """The machine as a whole. The manager works out what is free from the jobs that it has placed."""
+
+    ad: PackedAd
+    resources: Resources
+    available: bool
+
+
+class Hello(Message, frozen=True):
+    """Opens every connection. An attempt that is not listed here is not on this machine."""
+
+    protocol: int
+    advert: Advert
+    claims: tuple[Claim, ...]
+
+
+class Progress(Message, frozen=True):
+    attempt: Attempt
+    activity: Activity
+    usage: Usage
+    processes: Count = 0
+
+
+class Outcome(Struct, frozen=True, tag=True):
+    pass
+
+
+class Exited(Outcome, frozen=True):
+    exit: Exit
+
+
+class Broke(Outcome, frozen=True):
+    """The job is at fault and would fail again anywhere."""
+
+    hold: Hold
+    exit: Exit | None = None
+
+
+class Interrupted(Outcome, frozen=True):
+    """The job is not at fault. It goes back to the queue."""
+
+    reason: Text
+    back_off: bool = False
+    """The machine would not or could not run the job, so it should not be offered another at once."""
+
+
+class Ended(Message, frozen=True):
+    """The last word on an attempt, repeated until the manager answers with `Forget`."""
+
+    attempt: Attempt
+    outcome: Exited | Broke | Interrupted
+    started: bool = False
+    usage: Usage = Usage()
+    ago: Seconds = 0.0
+    """How long the report has waited for the manager."""
+    files: Annotated[tuple[FileRef, ...], Meta(max_length=MAX_FILES + 2)] = ()
+    contents: Contents = {}  # noqa: RUF012 (msgspec copies empty defaults)
+
+
+class Start(Message, frozen=True):
+    claim: Claim
+    owner: str
+    spec: JobSpec
+    ad: PackedAd
+    inputs: tuple[FileRef, ...] = ()
+    saved: tuple[FileRef, ...] = ()
+    """What an earlier attempt left when it was evicted."""
+    contents: Contents = {}  # noqa: RUF012
+
+
+class Stop(Message, frozen=True):
+    """The job was held or removed, or has gone to another machine."""
+
+    attempt: Attempt
+
+
+class Forget(Message, frozen=True):
+    attempt: Attempt
+
+
+class Rejected(Message, frozen=True):
+    reason: str
+
+
+FromAgent = Hello | Advert | Progress | Ended
+ToAgent = Start | Stop | Forget | Rejected
+
+
+def frames(messages: Iterable[Message]) -> Iterator[bytes]:
+    """Messages share a frame, unless that would make it large."""
+    batch: list[Raw] = []
+    size = 0
+    for message in messages:
+        encoded = msgpack.encode(message)
+        if batch and size + len(encoded) > _BATCH_BYTES:
+            yield msgpack.encode(batch)
+            batch, size = [], 0
+        batch.append(Raw(encoded))
+        size += len(encoded)
+    yield msgpack.encode(batch)

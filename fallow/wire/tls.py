@@ -1,0 +1,46 @@
+"""How a caller comes to trust the manager."""
+
+import hashlib
+import http.client
+import ssl
+
+from fallow.errors import FallowError
+from fallow.wire.api import AUTHORITY_PATH
+from fallow.wire.tickets import Ticket
+
+MANAGER_NAME = "manager.fallow.invalid"
+"""The name that callers check. The pool's authority gives it to the manager alone, so the manager can change address."""
+
+
+def fingerprint(certificate: str) -> str:
+    return hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).hexdigest()
+
+
+def trusting(authority: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.load_verify_locations(cadata=authority)
+    return context
+
+
+def fetch_authority(ticket: Ticket) -> str:
+    """The pool authority's certificate. The connection is not trusted and carries no secret: the fingerprint decides."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    connection = http.client.HTTPSConnection(ticket.address.host, ticket.address.port, timeout=30, context=context)
+    try:
+        connection.request("GET", AUTHORITY_PATH)
+        certificate = connection.getresponse().read(16 << 10)
+    except (OSError, http.client.HTTPException) as error:
+        raise FallowError(
+            f"Cannot reach the manager at {ticket.address}: {error}. Check the network, and that it is running."
+        ) from error
+    finally:
+        connection.close()
+    if hashlib.sha256(certificate).hexdigest() != ticket.fingerprint:
+        raise FallowError(
+            f"The server at {ticket.address} does not have the fingerprint in this {ticket.purpose.value} string, so "
+            "it is another pool or an impostor. Nothing was sent to it. Ask the pool's admin for a new string."
+        )
+    return ssl.DER_cert_to_PEM_cert(certificate)

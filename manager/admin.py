@@ -1,0 +1,53 @@
+"""Making a pool, and its invitations and tokens. These work on the data folder, whether the manager runs or not."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from fallow.errors import FallowError
+from fallow.storage import private_folder
+from fallow.wire.tickets import Address, Purpose, Ticket
+from fallow.wire.tls import fingerprint
+from manager.authority import Authority
+from manager.store import Store
+from manager.store.identity import IdentityTables
+
+
+def create_pool(folder: Path) -> None:
+    if Authority.exists(folder):
+        raise FallowError(f"{folder} already holds a pool. A new one would lock out its machines and its users.")
+    private_folder(folder).chmod(0o700)
+    Store(folder).close()
+    Authority.create(folder)
+
+
+def require_pool(folder: Path) -> Path:
+    if not Authority.exists(folder):
+        raise FallowError(f"There is no pool in {folder}. Make one with `fallow-manager init`, or set SPOOL.")
+    return folder
+
+
+@contextlib.contextmanager
+def identities(folder: Path) -> Iterator[IdentityTables]:
+    with contextlib.closing(Store(require_pool(folder))) as store:
+        try:
+            yield store.identity
+            store.commit()
+        except sqlite3.Error as error:
+            raise FallowError(f"Cannot write to the database in {folder}: {error}.") from error
+
+
+def invitation(folder: Path, address: Address, lasts: float) -> Ticket:
+    with identities(folder) as tables:
+        return Ticket(Purpose.JOIN, address, _fingerprint(folder), tables.invite(time.time() + lasts))
+
+
+def token(folder: Path, address: Address, user: str) -> Ticket:
+    with identities(folder) as tables:
+        return Ticket(Purpose.LOGIN, address, _fingerprint(folder), tables.issue_token(user, time.time()))
+
+
+def _fingerprint(folder: Path) -> str:
+    return fingerprint(Authority(folder).certificate)

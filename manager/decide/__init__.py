@@ -1,0 +1,1 @@
+"""The manager's decisions. Nothing here does I/O or reads a clock."""

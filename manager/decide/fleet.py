@@ -1,0 +1,191 @@
+"""The machines: what each offers, what it is running, and its lease while it is out of contact."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+from fallow.classad import ClassAd, Expression, is_true
+from fallow.moment import Moment
+from fallow.wire.ads import unpack
+from fallow.wire.jobs import Activity, Attempt, Resources, Usage
+from fallow.wire.machine import Advert, Claim
+
+_LONGEST_TICK = 5.0
+"""A longer gap between ticks means that the manager itself was not running, which counts against nobody."""
+_BACK_OFF = 1.0
+_LONGEST_BACK_OFF = 60.0
+
+
+@dataclass(eq=False)
+class Slot:
+    claim: Claim
+    owner: str
+    since: float
+    activity: Activity = Activity.BUSY
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(eq=False)
+class Machine:
+    id: str
+    ad: ClassAd = field(default_factory=ClassAd)
+    """The partitionable slot's: its Cpus, Memory and Disk are what is free."""
+    total: Resources = field(default_factory=Resources)
+    used: Resources = field(default_factory=Resources)
+    slots: dict[Attempt, Slot] = field(default_factory=dict)
+    available: bool = False
+    revision: int = 0
+    aged_to: float = 0.0
+    lost_at: float | None = None
+    lease_left: float = 0.0
+    rest_left: float = 0.0
+    next_rest: float = _BACK_OFF
+
+    @property
+    def name(self) -> str:
+        return str(self.ad.get("Machine", self.id))
+
+    @property
+    def free(self) -> Resources:
+        return self.total - self.used
+
+    @property
+    def open(self) -> bool:
+        return self.available and self.used.cpus < self.total.cpus and self.lost_at is None and self.rest_left <= 0
+
+    def free_slot(self) -> int:
+        taken = {slot.claim.slot for slot in self.slots.values()}
+        return next(number for number in count(1) if number not in taken)
+
+    def slot_name(self, number: int) -> str:
+        return f"slot1_{number}@{self.name}"
+
+    def age(self, now: Moment) -> None:
+        """Idle times run on between adverts; the agent speaks up when input has made that wrong."""
+        seconds = int(now.steady - self.aged_to)
+        self.aged_to += seconds
+        for name in ("KeyboardIdle", "ConsoleIdle"):
+            if type(idle := self.ad.get(name)) is int:
+                self.ad[name] = min(idle + seconds, 2**53)
+
+    def ads(self) -> list[ClassAd]:
+        """The partitionable slot, then one dynamic slot for each job."""
+        found = [self.ad]
+        for attempt, slot in sorted(self.slots.items(), key=lambda item: item[1].claim.slot):
+            ad, resources = self.ad.copy(), slot.claim.resources
+            ad.pop("PartitionableSlot", None)
+            ad.update(
+                {
+                    "Name": self.slot_name(slot.claim.slot),
+                    "SlotType": "Dynamic",
+                    "DynamicSlot": True,
+                    "State": slot.activity.state,
+                    "Activity": slot.activity.value,
+                    "EnteredCurrentActivity": int(slot.since),
+                    "Cpus": resources.cpus,
+                    "Memory": resources.memory,
+                    "Disk": resources.disk,
+                    "RemoteOwner": slot.owner,
+                    "RemoteUser": slot.owner,
+                    "JobId": f"{attempt.cluster}.{attempt.proc}",
+                }
+            )
+            found.append(ad)
+        return found
+
+
+class Fleet:
+    def __init__(self, lease: float, now: Moment) -> None:
+        self.machines: dict[str, Machine] = {}
+        self.cpus_in_use: Counter[str] = Counter()
+        self.job_attributes: frozenset[str] = frozenset()
+        """Every attribute of a job that some machine's expressions read."""
+        self._by_cluster: dict[int, dict[Slot, Machine]] = {}
+        self._changed: dict[Machine, None] = {}
+        self._lease = lease
+        self._ticked = now.steady
+
+    def machine(self, identity: str, now: Moment) -> Machine:
+        """A machine is out of contact until it has advertised."""
+        if identity not in self.machines:
+            self.machines[identity] = Machine(identity, lost_at=now.wall, lease_left=self._lease)
+        return self.machines[identity]
+
+    def advertise(self, machine: Machine, advert: Advert, now: Moment) -> None:
+        ad = unpack(advert.ad)
+        ad["LastHeardFrom"] = int(now.wall)
+        machine.ad, machine.total, machine.available = ad, advert.resources, advert.available
+        machine.aged_to, machine.lost_at = now.steady, None
+        read = {
+            reference.name
+            for value in ad.values()
+            if isinstance(value, Expression)
+            for reference in value.references
+            if reference.scope == "target" or (not reference.scope and reference.name not in ad)
+        }
+        if not read <= self.job_attributes:
+            self.job_attributes |= read
+        self._revise(machine)
+
+    def lose_contact(self, machine: Machine, now: Moment) -> None:
+        machine.lost_at, machine.lease_left = now.wall, self._lease
+
+    def occupy(self, machine: Machine, slot: Slot) -> None:
+        machine.slots[slot.claim.attempt] = slot
+        self._by_cluster.setdefault(slot.claim.attempt.cluster, {})[slot] = machine
+        machine.used += slot.claim.resources
+        self.cpus_in_use[slot.owner] += slot.claim.resources.cpus
+        self._revise(machine)
+
+    def vacate(self, machine: Machine, attempt: Attempt, *, back_off: bool = False) -> None:
+        if (slot := machine.slots.pop(attempt, None)) is None:
+            return
+        del self._by_cluster[attempt.cluster][slot]
+        if not self._by_cluster[attempt.cluster]:
+            del self._by_cluster[attempt.cluster]
+        machine.used -= slot.claim.resources
+        self.cpus_in_use[slot.owner] -= slot.claim.resources.cpus
+        if not back_off:
+            machine.next_rest = _BACK_OFF
+        elif machine.rest_left <= 0:
+            machine.rest_left, machine.next_rest = machine.next_rest, min(machine.next_rest * 2, _LONGEST_BACK_OFF)
+        self._revise(machine)
+
+    def slots_of(self, cluster: int) -> Mapping[Slot, Machine]:
+        return self._by_cluster.get(cluster, {})
+
+    def _revise(self, machine: Machine) -> None:
+        free = machine.free
+        machine.ad.update({"Cpus": free.cpus, "Memory": free.memory, "Disk": max(free.disk, 0)})
+        machine.ad["NumDynamicSlots"] = len(machine.slots)
+        machine.revision += 1
+        self._changed[machine] = None
+
+    def take_changed(self) -> list[Machine]:
+        changed, self._changed = self._changed, {}
+        return [machine for machine in changed if machine.open]
+
+    def tick(self, now: Moment) -> list[Machine]:
+        """Let time pass. Returns the machines whose lease has ended, which are forgotten."""
+        elapsed, self._ticked = min(now.steady - self._ticked, _LONGEST_TICK), now.steady
+        expired = []
+        for machine in self.machines.values():
+            if machine.rest_left > 0:
+                machine.rest_left -= elapsed
+                self._changed[machine] = None
+            if machine.lost_at is not None:
+                machine.lease_left -= elapsed
+                if machine.lease_left <= 0 or not machine.slots:
+                    expired.append(machine)
+        for machine in expired:
+            del self.machines[machine.id]
+        return expired
+
+    def sweep(self, now: Moment) -> None:
+        """Look again at machines whose START depends on the job: their agents cannot tell when it turns true."""
+        for machine in self.machines.values():
+            if machine.open:
+                machine.age(now)
+                if not is_true(machine.ad.evaluate("Start", now=now.wall)):
+                    self._changed[machine] = None

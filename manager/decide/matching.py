@@ -1,0 +1,135 @@
+"""Which job runs where.
+
+The owner who is using the fewest CPUs goes next, with their job of the highest priority. The job picks the machine
+that it ranks highest, or the emptiest among equals. If that machine ranks another waiting job higher, that job goes first.
+
+When a round ends, no kind fits any open machine. So the next round only tries new kinds on every machine, and every
+kind on the machines that have changed.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from fallow.classad import ClassAd, Expression, Value, is_true
+from fallow.wire.jobs import Resources
+from manager.decide.fleet import Fleet, Machine
+from manager.decide.waiting import Kind, Turn, Waiting
+
+
+class Placement(NamedTuple):
+    cluster: int
+    proc: int
+    machine: Machine
+    resources: Resources
+
+
+def fit(job: ClassAd, machine: Machine, now: float) -> Resources | None:
+    """What the job would take of the machine, if there is room and each accepts the other."""
+    amounts = []
+    for name in ("RequestCpus", "RequestMemory", "RequestDisk"):
+        amount = job.evaluate(name, machine.ad, now=now)
+        if not isinstance(amount, int | float) or not 0 <= amount < math.inf:
+            return None
+        amounts.append(max(math.ceil(amount), 1))
+    resources = Resources(*amounts)
+    accepted = (
+        machine.free.holds(resources)
+        and is_true(job.evaluate("Requirements", machine.ad, now=now))
+        and is_true(machine.ad.evaluate("Start", job, now=now))
+    )
+    return resources if accepted else None
+
+
+def _rank(value: Value) -> float:
+    return float(value) if isinstance(value, int | float) and not math.isnan(value) else 0.0
+
+
+class _Offer(NamedTuple):
+    order: tuple[float, float, int, str]
+    revision: int
+    machine: Machine
+    resources: Resources
+
+
+def match(waiting: Waiting, fleet: Fleet, now: float) -> Iterator[Placement]:
+    """The caller takes each job out of `waiting`, and occupies its slot, before it asks for the next."""
+    return _Round(waiting, fleet, now).placements()
+
+
+class _Round:
+    def __init__(self, waiting: Waiting, fleet: Fleet, now: float) -> None:
+        self._fleet, self._now = fleet, now
+        self._fresh = waiting.take_fresh()
+        self._changed = fleet.take_changed()
+        self._kinds = list(waiting.kinds.values() if self._changed else self._fresh)
+        self._offers: dict[Kind, list[_Offer]] = {}
+        self._suitors: dict[Machine, list[tuple[float, Kind]]] = {}
+
+    def placements(self) -> Iterator[Placement]:
+        lines: dict[str, list[tuple[Turn, int]]] = {}
+        for index, kind in enumerate(self._kinds):
+            heapq.heappush(lines.setdefault(kind.owner, []), (kind.turn, index))
+        while lines and (self._fresh or self._any_changed_open()):
+            owner = min(lines, key=lambda owner: (self._fleet.cpus_in_use[owner], lines[owner][0][0][1:]))
+            line = lines[owner]
+            turn, index = line[0]
+            kind = self._kinds[index]
+            if kind.size and kind.turn != turn:
+                heapq.heapreplace(line, (kind.turn, index))
+            elif kind.size and (offer := self._best_offer(kind)):
+                kind, offer = self._let_machines_choose(kind, offer)
+                _, cluster, proc = kind.turn
+                yield Placement(cluster, proc, offer.machine, offer.resources)
+            else:
+                heapq.heappop(line)
+                if not line:
+                    del lines[owner]
+
+    def _any_changed_open(self) -> bool:
+        while self._changed and not self._changed[-1].open:
+            self._changed.pop()
+        return bool(self._changed)
+
+    def _offer(self, kind: Kind, machine: Machine) -> _Offer | None:
+        if not machine.open or (resources := fit(kind.ad, machine, self._now)) is None:
+            return None
+        job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now))
+        order = -job_rank, -self._machine_rank(machine, kind), -machine.free.cpus, machine.id
+        return _Offer(order, machine.revision, machine, resources)
+
+    def _machine_rank(self, machine: Machine, kind: Kind) -> float:
+        return _rank(machine.ad.evaluate("Rank", kind.ad, now=self._now))
+
+    def _best_offer(self, kind: Kind) -> _Offer | None:
+        if (offers := self._offers.get(kind)) is None:
+            machines = self._fleet.machines.values() if kind in self._fresh else self._changed
+            offers = self._offers[kind] = sorted(filter(None, (self._offer(kind, machine) for machine in machines)))
+        while offers and offers[0].revision != offers[0].machine.revision:
+            if renewed := self._offer(kind, heapq.heappop(offers).machine):
+                heapq.heappush(offers, renewed)
+        return offers[0] if offers else None
+
+    def _let_machines_choose(self, kind: Kind, offer: _Offer) -> tuple[Kind, _Offer]:
+        """Pass the turn to jobs that machines prefer. Where the preferences go in a circle, the machine has its way."""
+        passed = {kind}
+        while preferred := self._preferred(offer.machine, above=-offer.order[1]):
+            kind, offer = preferred
+            if kind in passed:
+                break
+            passed.add(kind)
+            offer = self._best_offer(kind) or offer
+        return kind, offer
+
+    def _preferred(self, machine: Machine, above: float) -> tuple[Kind, _Offer] | None:
+        rank = machine.ad.get("Rank")
+        if not isinstance(rank, Expression) or not rank.references:
+            return None
+        if machine not in self._suitors:
+            self._suitors[machine] = [(self._machine_rank(machine, kind), kind) for kind in self._kinds]
+            self._suitors[machine].sort(key=lambda suitor: -suitor[0])
+        suitors = [s for s in takewhile(lambda suitor: suitor[0] > above, self._suitors[machine]) if s[1].size]
+        suitors.sort(key=lambda suitor: (-suitor[0], self._fleet.cpus_in_use[suitor[1].owner], suitor[1].turn))
+        return next(((kind, offer) for _, kind in suitors if (offer := self._offer(kind, machine))), None)

@@ -1,0 +1,187 @@
+"""The idle jobs, sorted into kinds: jobs of one owner that are equal in every attribute that matching reads.
+
+Jobs are held as ranges, so a sweep of a million equal jobs is one entry. Where jobs differ from one to the next,
+they are sorted a few at a time, and only so far ahead.
+"""
+
+import heapq
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import count
+from operator import attrgetter
+
+from fallow.classad import ClassAd, Expression
+from manager.decide.clusters import QueuedCluster, reach
+from manager.decide.lifecycle import Job
+
+LOOK_AHEAD = 20_000
+"""How many differing jobs of one cluster are considered at a time."""
+
+_MATCHED_ON = frozenset({"requirements", "rank", "requestcpus", "requestmemory", "requestdisk"})
+_RUNS_WITH_TIME = frozenset({"keyboardidle", "consoleidle"})
+
+Turn = tuple[int, int, int]
+"""Orders one owner's jobs: minus the priority, the cluster, the proc."""
+
+
+@dataclass(eq=False, slots=True)
+class _Entry:
+    first: int
+    last: int
+    job: Job
+    kind: "Kind | None" = None
+    priority: int = 0
+
+
+@dataclass(eq=False)
+class Kind:
+    signature: Hashable
+    owner: str
+    ad: ClassAd
+    volatile: bool
+    size: int = 0
+    """Entries, not jobs."""
+    line: list[tuple[Turn, int, _Entry]] = field(default_factory=list)
+
+    @property
+    def turn(self) -> Turn:
+        """Of the next job. Entries that have shrunk or emptied since they joined the line are put right here."""
+        while True:
+            (priority, cluster, proc), serial, entry = self.line[0]
+            if entry.first > entry.last:
+                heapq.heappop(self.line)
+            elif entry.first != proc:
+                heapq.heapreplace(self.line, ((priority, cluster, entry.first), serial, entry))
+            else:
+                return priority, cluster, proc
+
+
+@dataclass
+class _Backlog:
+    cluster: QueuedCluster
+    entries: list[_Entry] = field(default_factory=list)
+    """In order of proc."""
+    unsorted: deque[_Entry] = field(default_factory=deque)
+    sorted: int = 0
+
+
+class Waiting:
+    def __init__(self) -> None:
+        self.kinds: dict[Hashable, Kind] = {}
+        self._fresh: dict[Kind, None] = {}
+        self._backlogs: dict[int, _Backlog] = {}
+        self._to_sort: dict[int, _Backlog] = {}
+        self._machines_read: frozenset[str] = frozenset()
+        self._serial = count()
+
+    def add(self, cluster: QueuedCluster, first: int, last: int, job: Job) -> None:
+        backlog = self._backlogs.setdefault(cluster.id, _Backlog(cluster))
+        position = bisect_left(backlog.entries, first, key=attrgetter("first"))
+        self._insert(backlog, position, _Entry(first, last, job))
+
+    def _insert(self, backlog: _Backlog, position: int, entry: _Entry) -> None:
+        backlog.entries.insert(position, entry)
+        if entry.kind is not None:
+            self._join(backlog, entry, entry.kind)
+            return
+        if backlog.unsorted and entry.first < backlog.unsorted[0].first:
+            backlog.unsorted.appendleft(entry)
+        else:
+            backlog.unsorted.append(entry)
+        self._to_sort[backlog.cluster.id] = backlog
+
+    def _join(self, backlog: _Backlog, entry: _Entry, kind: Kind) -> None:
+        kind.size += 1
+        backlog.sorted += 1
+        heapq.heappush(kind.line, ((-entry.priority, backlog.cluster.id, entry.first), next(self._serial), entry))
+
+    def remove(self, cluster: int, first: int, last: int) -> None:
+        backlog = self._backlogs[cluster]
+        entries = backlog.entries
+        start = bisect_left(entries, first, key=attrgetter("last"))
+        stop = bisect_right(entries, last, key=attrgetter("first"))
+        touched = entries[start:stop]
+        for entry in touched:
+            if entry.first < first:
+                if entry.last > last:
+                    self._insert(backlog, stop, _Entry(last + 1, entry.last, entry.job, entry.kind, entry.priority))
+                entry.last = first - 1
+            else:
+                entry.first = last + 1
+                if entry.first > entry.last and entry.kind is not None:
+                    self._leave(backlog, entry.kind)
+        entries[start:stop] = [entry for entry in touched if entry.first <= entry.last]
+        if not entries:
+            del self._backlogs[cluster]
+            self._to_sort.pop(cluster, None)
+
+    def _leave(self, backlog: _Backlog, kind: Kind) -> None:
+        kind.size -= 1
+        backlog.sorted -= 1
+        if not kind.size:
+            del self.kinds[kind.signature]
+            self._fresh.pop(kind, None)
+        if backlog.unsorted:
+            self._to_sort[backlog.cluster.id] = backlog
+
+    def sort(self, machines_read: frozenset[str], budget: int) -> bool:
+        """Sort up to `budget` entries into kinds, a cluster at a time in rotation. True if more could be sorted."""
+        if machines_read is not self._machines_read:
+            self._machines_read = machines_read
+            self._unsort()
+        while self._to_sort and budget > 0:
+            backlog = self._to_sort.pop(next(iter(self._to_sort)))
+            while backlog.unsorted and backlog.sorted < LOOK_AHEAD:
+                if budget <= 0:
+                    self._to_sort[backlog.cluster.id] = backlog
+                    break
+                budget -= 1
+                self._sort_front(backlog)
+        return bool(self._to_sort)
+
+    def _unsort(self) -> None:
+        self.kinds, self._fresh, self._to_sort = {}, {}, dict(self._backlogs)
+        for backlog in self._backlogs.values():
+            backlog.unsorted, backlog.sorted = deque(backlog.entries), 0
+            for entry in backlog.entries:
+                entry.kind = None
+
+    def _sort_front(self, backlog: _Backlog) -> None:
+        entry, cluster = backlog.unsorted[0], backlog.cluster
+        if entry.first <= entry.last:
+            first = entry.first
+            ad = cluster.ad(first, entry.job)
+            names = reach(ad, _MATCHED_ON | self._machines_read)
+            last = min(entry.last, cluster.alike(first, names | {"jobprio"}).stop - 1)
+            priority = ad.evaluate("JobPrio", now=0)
+            front = _Entry(first, last, entry.job, self._kind(cluster, ad, names), priority if type(priority) is int else 0)
+            position = bisect_left(backlog.entries, first, key=attrgetter("first"))
+            entry.first = last + 1
+            if entry.first > entry.last:
+                del backlog.entries[position]
+            self._insert(backlog, position, front)
+        if entry.first > entry.last:
+            backlog.unsorted.popleft()
+
+    def _kind(self, cluster: QueuedCluster, ad: ClassAd, names: set[str]) -> Kind:
+        values = {name: ad[name] for name in names if name in ad}
+        signature = cluster.owner, frozenset((name, type(value), str(value)) for name, value in values.items())
+        if (kind := self.kinds.get(signature)) is None:
+            volatile = any(
+                value.volatile or any(reference.name in _RUNS_WITH_TIME for reference in value.references)
+                for value in values.values()
+                if isinstance(value, Expression)
+            )
+            kind = self.kinds[signature] = Kind(signature, cluster.owner, ClassAd(values), volatile)
+            self._fresh[kind] = None
+        return kind
+
+    def take_fresh(self) -> dict[Kind, None]:
+        """The kinds that have not been tried on every machine yet."""
+        fresh, self._fresh = self._fresh, {}
+        return fresh
+
+    def sweep(self) -> None:
+        self._fresh.update(dict.fromkeys(kind for kind in self.kinds.values() if kind.volatile))

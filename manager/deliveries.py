@@ -1,0 +1,82 @@
+"""The manager's side of couriers: their events, their confirmations and their leases on clusters."""
+
+from http import HTTPStatus
+
+from fallow.moment import Moment
+from fallow.wire.api import Delivery, Poll
+from fallow.wire.events import Closed, Terminated, files_of
+from fallow.wire.jobs import State
+from manager.decide import lifecycle
+from manager.decide.clusters import QueuedCluster
+from manager.queue import Queue
+from manager.refusal import Refusal
+from manager.store import Store
+from manager.store.jobs import Run
+
+LEASE = 15.0
+"""How long a courier keeps its clusters after it was last heard, or after the wait that it asked for."""
+_INLINE_BYTES = 4 << 20
+
+
+def courier_of(user: str, key: str) -> str:
+    """A courier's name includes its user's, so nobody can pose as another person's."""
+    return f"{key}:{user}"
+
+
+class Deliveries:
+    def __init__(self, store: Store, queue: Queue, now: Moment) -> None:
+        self._store, self._queue = store, queue
+        self._leases = {cluster.courier: now.steady + LEASE for cluster in queue.open.values()}
+
+    def renew(self, courier: str, now: Moment, wait: float = 0.0) -> None:
+        self._leases[courier] = now.steady + wait + LEASE
+
+    def hang_up(self, courier: str) -> None:
+        self._leases.pop(courier, None)
+
+    def is_away(self, courier: str, now: Moment) -> bool:
+        return self._leases.get(courier, now.steady) <= now.steady
+
+    def confirm(self, courier: str, poll: Poll, now: float) -> None:
+        """Jobs leave the queue here, once their files and their last event are with the student."""
+        while entries := self._store.events.batch(courier, poll.done):
+            self._store.events.discard(courier, entries[-1].sequence)
+            for entry in entries:
+                if not isinstance(results := entry.event, Terminated):
+                    continue
+                job = self._store.jobs.get(entry.cluster, entry.first)
+                if job is None or job.state is not State.FINISHED:
+                    continue
+                if (reason := poll.failed.get(entry.sequence)) is None:
+                    change = lifecycle.deliver(job, results)
+                else:
+                    change = lifecycle.fail_delivery(job, results, reason, now)
+                self._queue.apply(self._queue.open[entry.cluster], Run(entry.first, entry.last, job), change)
+
+    def next_delivery(self, courier: str) -> Delivery:
+        entries = self._store.events.batch(courier)
+        files = (file for entry in entries for file in files_of(entry.event))
+        return Delivery(entries, self._store.files.small_contents(files, _INLINE_BYTES))
+
+    def charges(self, courier: str) -> list[int]:
+        """The clusters that a courier will hear of again."""
+        in_queue = {cluster.id for cluster in self._queue.open.values() if cluster.courier == courier}
+        return sorted(in_queue | self._store.events.clusters_of(courier))
+
+    def take_over(self, number: int, courier: str, now: Moment) -> QueuedCluster:
+        if (cluster := self._queue.open.get(number)) is None:
+            raise Refusal(HTTPStatus.GONE, f"Cluster {number} has nothing to fetch: its jobs have all left the queue.")
+        if cluster.courier == courier:
+            return cluster
+        if not self.is_away(cluster.courier, now):
+            raise Refusal(
+                HTTPStatus.CONFLICT,
+                f"The results of cluster {number} are being delivered to another machine, which is still in touch. "
+                "If it has just gone off, try again in a minute.",
+            )
+        self._store.events.hand_over(number, cluster.courier, courier)
+        self._store.events.add(cluster.courier, number, 0, 0, Closed(now.wall))
+        self._store.clusters.hand_to(number, courier)
+        cluster.courier = courier
+        self.renew(courier, now)
+        return cluster

@@ -1,0 +1,190 @@
+"""The manager's side of agents: starts jobs on machines, hears how they go, and takes back those that are lost."""
+
+from collections import defaultdict
+from http import HTTPStatus
+
+from fallow.errors import FallowError
+from fallow.moment import Moment
+from fallow.sandbox_names import Source, lay_out
+from fallow.submit.job import JobSpec
+from fallow.wire.ads import pack
+from fallow.wire.files import FileRef, digest_of
+from fallow.wire.jobs import Activity, Attempt, Hold, HoldCode, State, Usage
+from fallow.wire.machine import (
+    INLINE_BYTES,
+    Advert,
+    Claim,
+    Ended,
+    Forget,
+    FromAgent,
+    Hello,
+    Interrupted,
+    Progress,
+    Start,
+    Stop,
+    ToAgent,
+)
+from manager.decide import lifecycle
+from manager.decide.fleet import Fleet, Machine, Slot
+from manager.decide.lifecycle import Job
+from manager.decide.matching import Placement, match
+from manager.queue import Queue
+from manager.refusal import Refusal
+from manager.store import Store
+from manager.store.files import Holder
+from manager.store.jobs import Run
+
+_SORTED_PER_ROUND = 1000
+
+
+class Dispatch:
+    def __init__(self, store: Store, queue: Queue, lease: float, now: Moment) -> None:
+        self._store, self._queue = store, queue
+        self.fleet = Fleet(lease, now)
+        self.outbox: defaultdict[str, list[ToAgent]] = defaultdict(list)
+        """By machine. To be sent only after the next commit."""
+        self._fetchable: dict[Attempt, frozenset[str | None]] = {}
+        for cluster in queue.open.values():
+            for proc, _, job in queue.runs(cluster, State.RUNNING):
+                claim = Claim(Attempt(cluster.id, proc, job.attempt), job.slot, job.resources)
+                slot = Slot(claim, cluster.owner, job.since, job.activity or Activity.BUSY)
+                self.fleet.occupy(self.fleet.machine(job.machine or "", now), slot)
+
+    def receive(self, identity: str, message: FromAgent, now: Moment) -> None:
+        machine = self.fleet.machine(identity, now)
+        match message:
+            case Hello():
+                self.fleet.advertise(machine, message.advert, now)
+                self._reconcile(machine, message.claims, now)
+            case Advert():
+                self.fleet.advertise(machine, message, now)
+            case Progress():
+                self._progress(machine, message, now)
+            case Ended():
+                self._end(machine, message, now)
+                self.outbox[identity].append(Forget(message.attempt))
+
+    def disconnected(self, identity: str, now: Moment) -> None:
+        self.outbox.pop(identity, None)
+        if (machine := self.fleet.machines.get(identity)) and machine.lost_at is None:
+            self.fleet.lose_contact(machine, now)
+
+    def tick(self, now: Moment) -> None:
+        for machine in self.fleet.tick(now):
+            for attempt in list(machine.slots):
+                self._lose(machine, attempt, f"{machine.name} was out of contact for longer than its lease.", now)
+
+    def _given(self, machine: str, attempt: Attempt) -> Job | None:
+        """The job, if this is its latest attempt and this machine's word on it counts."""
+        job = self._store.jobs.get(attempt.cluster, attempt.proc)
+        return job if job and job.attempt == attempt.number and job.machine == machine else None
+
+    def _reconcile(self, machine: Machine, claims: tuple[Claim, ...], now: Moment) -> None:
+        for attempt in machine.slots.keys() - {claim.attempt for claim in claims}:
+            self._lose(machine, attempt, f"{machine.name} no longer had the job when it came back.", now)
+        for claim in claims:
+            if claim.attempt not in machine.slots:
+                self.fleet.occupy(machine, Slot(claim, "", now.wall, Activity.VACATING))
+            if (job := self._given(machine.id, claim.attempt)) is None or job.state is not State.RUNNING:
+                self.outbox[machine.id].append(Stop(claim.attempt))
+
+    def _lose(self, machine: Machine, attempt: Attempt, reason: str, now: Moment) -> None:
+        self._end(machine, Ended(attempt, Interrupted(reason), usage=machine.slots[attempt].usage), now)
+
+    def _progress(self, machine: Machine, report: Progress, now: Moment) -> None:
+        attempt = report.attempt
+        if slot := machine.slots.get(attempt):
+            slot.since = slot.since if slot.activity is report.activity else now.wall
+            slot.activity, slot.usage = report.activity, report.usage
+        if (job := self._given(machine.id, attempt)) and job.state is State.RUNNING:
+            self._apply(attempt, job, lifecycle.progress(job, report, now.wall))
+
+    def _end(self, machine: Machine, report: Ended, now: Moment) -> None:
+        attempt = report.attempt
+        holder = Holder(attempt.cluster, attempt.proc, attempt.number)
+        if job := self._given(machine.id, attempt):
+            if not self._has_files(holder, report):
+                problem = Interrupted(f"The job's files did not arrive whole from {machine.name}.", back_off=True)
+                report = Ended(attempt, problem, report.started, report.usage)
+            self._store.files.add(holder, report.contents.values())
+            change = lifecycle.end(job, report, now.wall)
+            self._apply(attempt, job, change)
+            if attempt.number > 1 or not report.files:
+                needed = {change.job.saved_by, attempt.number if report.files else 0}
+                self._store.files.release_jobs(attempt.cluster, attempt.proc, attempt.proc, needed)
+            self._fetchable.pop(attempt, None)
+        self.fleet.vacate(machine, attempt, back_off=isinstance(report.outcome, Interrupted) and report.outcome.back_off)
+
+    def _has_files(self, holder: Holder, report: Ended) -> bool:
+        missing = {file.digest for file in report.files} - {None, *map(digest_of, report.contents.values())}
+        return not missing or missing <= self._store.files.held_by(holder)
+
+    def _apply(self, attempt: Attempt, job: Job, change: lifecycle.Change) -> None:
+        self._queue.apply(self._queue.open[attempt.cluster], Run(attempt.proc, attempt.proc, job), change)
+
+    def slot_of(self, cluster: int, proc: int, job: Job) -> tuple[Machine, Slot] | None:
+        if job.state is not State.RUNNING or (machine := self.fleet.machines.get(job.machine or "")) is None:
+            return None
+        slot = machine.slots.get(Attempt(cluster, proc, job.attempt))
+        return (machine, slot) if slot else None
+
+    def stop(self, cluster: int, proc: int, job: Job) -> Usage:
+        """Have a job stopped, if it is running, and say what it had used. Its slot is taken until it has gone."""
+        if (found := self.slot_of(cluster, proc, job)) is None:
+            return Usage()
+        machine, slot = found
+        self.outbox[machine.id].append(Stop(slot.claim.attempt))
+        self._fetchable.pop(slot.claim.attempt, None)
+        return slot.usage
+
+    def place(self, now: Moment) -> bool:
+        """Start every job that can start. True if there is more to do in another round."""
+        waiting = self._queue.waiting
+        waiting.sort(self.fleet.job_attributes, _SORTED_PER_ROUND)
+        for placement in match(waiting, self.fleet, now.wall):
+            self._start(placement, now)
+        return waiting.sort(self.fleet.job_attributes, budget=0)
+
+    def _start(self, placement: Placement, now: Moment) -> None:
+        number, proc, machine, resources = placement
+        cluster, job = self._queue.open[number], self._store.jobs.get(number, proc)
+        assert job is not None
+        try:
+            spec = cluster.jobs.spec(proc)
+            inputs = self._inputs(number, spec)
+        except FallowError as error:
+            change = lifecycle.hold(job, Hold(str(error)[:4000], HoldCode.BAD_JOB), Usage(), now.wall)
+            self._queue.apply(cluster, Run(proc, proc, job), change)
+            return
+        slot = machine.free_slot()
+        change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, now.wall)
+        self._queue.apply(cluster, Run(proc, proc, job), change)
+        claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
+        self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall))
+        contents = self._store.files.small_contents((*inputs, *job.saved), INLINE_BYTES)
+        ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
+        self.outbox[machine.id].append(Start(claim, cluster.owner, spec, ad, inputs, job.saved, contents))
+
+    def _inputs(self, cluster: int, spec: JobSpec) -> tuple[FileRef, ...]:
+        def listing(source: Source) -> tuple[FileRef, ...]:
+            if (files := self._store.clusters.listing(cluster, source.path)) is None:
+                raise FallowError(f"The input {source.path} was not sent with the job. Submit it again.")
+            return files
+
+        return lay_out(spec, listing)
+
+    def check_download(self, machine: str, attempt: Attempt, digest: str) -> None:
+        """A machine may fetch the files of the jobs that it is running, and no others."""
+        if (job := self._given(machine, attempt)) and job.state is State.RUNNING:
+            if attempt not in self._fetchable:
+                inputs = self._inputs(attempt.cluster, self._queue.open[attempt.cluster].jobs.spec(attempt.proc))
+                self._fetchable[attempt] = frozenset(file.digest for file in (*inputs, *job.saved))
+            if digest in self._fetchable[attempt]:
+                return
+        raise Refusal(HTTPStatus.FORBIDDEN, "That file does not belong to a job that this machine is running.")
+
+    def holder(self, machine: str, attempt: Attempt) -> Holder:
+        """Who holds the files that a machine sends for an attempt."""
+        if self._given(machine, attempt) is None:
+            raise Refusal(HTTPStatus.FORBIDDEN, f"Attempt {attempt} is not this machine's any more.")
+        return Holder(attempt.cluster, attempt.proc, attempt.number)

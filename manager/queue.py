@@ -1,0 +1,78 @@
+"""The queue: the one place where a job's state changes, with its events, its files and the index of idle jobs."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from fallow.wire.api import LAST_PROC
+from fallow.wire.events import Closed
+from fallow.wire.jobs import IN_QUEUE, State
+from manager.decide.clusters import QueuedCluster
+from manager.decide.lifecycle import Change
+from manager.decide.waiting import Waiting
+from manager.store import Store
+from manager.store.jobs import Run
+
+_CLOSED_IN_MEMORY = 8
+
+
+class Queue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.waiting = Waiting()
+        self.open: dict[int, QueuedCluster] = {}
+        self._closed: OrderedDict[int, QueuedCluster] = OrderedDict()
+        for cluster in filter(None, map(self._load, sorted(store.clusters.open_ids()))):
+            self.open[cluster.id] = cluster
+            for run in self.runs(cluster, State.IDLE):
+                self.waiting.add(cluster, *run)
+
+    def _load(self, number: int) -> QueuedCluster | None:
+        if cluster := self._store.clusters.load(number):
+            cluster.tally = self._store.jobs.tally(number)
+        return cluster
+
+    def cluster(self, number: int) -> QueuedCluster | None:
+        """In the queue or in the history."""
+        if number in self.open:
+            return self.open[number]
+        if cluster := self._closed.pop(number, None) or self._load(number):
+            self._remember(cluster)
+        return cluster
+
+    def _remember(self, cluster: QueuedCluster) -> None:
+        self._closed[cluster.id] = cluster
+        if len(self._closed) > _CLOSED_IN_MEMORY:
+            self._closed.popitem(last=False)
+
+    def runs(self, cluster: QueuedCluster, *states: State) -> Iterator[Run]:
+        return self._store.jobs.runs(cluster.id, 0, LAST_PROC, [state for state in states if cluster.tally[state]])
+
+    def add(self, cluster: QueuedCluster, first: int, last: int, change: Change) -> None:
+        self.open[cluster.id] = cluster
+        self._write(cluster, Run(first, last, change.job), change)
+
+    def apply(self, cluster: QueuedCluster, run: Run, change: Change) -> None:
+        if change.job == run.job and not change.events:
+            return
+        cluster.tally[run.job.state] -= run.size
+        if run.job.state is State.IDLE:
+            self.waiting.remove(cluster.id, run.first, run.last)
+        self._write(cluster, Run(run.first, run.last, change.job), change)
+        if change.job.state not in IN_QUEUE:
+            self._store.files.release_jobs(cluster.id, run.first, run.last)
+            if not any(cluster.tally[state] for state in IN_QUEUE):
+                self._close(cluster, change.job.since)
+
+    def _write(self, cluster: QueuedCluster, run: Run, change: Change) -> None:
+        self._store.jobs.put(cluster.id, run)
+        cluster.tally[run.job.state] += run.size
+        if run.job.state is State.IDLE:
+            self.waiting.add(cluster, *run)
+        for event in change.events:
+            self._store.events.add(cluster.courier, cluster.id, run.first, run.last, event)
+
+    def _close(self, cluster: QueuedCluster, now: float) -> None:
+        self._remember(self.open.pop(cluster.id))
+        self._store.clusters.close(cluster.id)
+        self._store.files.release_cluster(cluster.id)
+        self._store.events.add(cluster.courier, cluster.id, 0, 0, Closed(now))

@@ -1,0 +1,72 @@
+"""Puts the manager together and runs it."""
+
+import asyncio
+import socket
+import time
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fallow.config import Config, settings
+from fallow.errors import FallowError
+from fallow.service import stop_signal
+from fallow.storage import claim
+from fallow.wire import api
+from manager.authority import Authority
+from manager.pool import Rules
+from manager.server.hub import Hub
+from manager.server.machines import Machines
+from manager.server.people import People
+from manager.server.routing import Endpoint, guarded
+from manager.store import Store
+
+_TICK = 1.0
+
+
+def reserve_folder(folder: Path) -> None:
+    if claim(folder, "manager") is None:
+        raise FallowError(f"Another manager is already running in {folder}.")
+
+
+def endpoints(hub: Hub, authority: Authority) -> list[Endpoint]:
+    return [*People(hub).endpoints(), *Machines(hub, authority).endpoints()]
+
+
+async def serve(folder: Path, listener: socket.socket, config: Config, idle_limit: float | None = None) -> None:
+    """Until SIGTERM or SIGINT, or until there has been nothing to do for `idle_limit` seconds."""
+    rules = Rules(
+        lease=config.get(settings.JOB_DEFAULT_LEASE_DURATION),
+        sweep_interval=config.get(settings.NEGOTIATOR_INTERVAL),
+        most_jobs=config.get(settings.MAX_JOBS_PER_SUBMISSION),
+    )
+    store, authority = Store(folder), Authority(folder)
+    store.files.sweep()
+    hub = Hub(store, rules)
+    last_busy = time.monotonic()
+
+    @web.middleware
+    async def note_use(request: web.Request, handler: Handler) -> web.StreamResponse:
+        nonlocal last_busy
+        try:
+            return await handler(request)
+        finally:
+            if request.path != api.POLL.path:
+                last_busy = time.monotonic()
+
+    app = web.Application(middlewares=[note_use])
+    app.add_routes([guarded(endpoint, hub) for endpoint in endpoints(hub, authority)])
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1, auto_decompress=False)
+    await runner.setup()
+    await web.SockSite(runner, listener, ssl_context=authority.server_context(), backlog=4096).start()
+    stop = stop_signal()
+    while not (await asyncio.wait([stop], timeout=_TICK))[0]:
+        hub.tick()
+        if idle_limit is not None:
+            last_busy = time.monotonic() if hub.pool.has_work else last_busy
+            if time.monotonic() - last_busy > idle_limit:
+                break
+    while hub.links:
+        hub.links.popitem()[1].cut()
+    await runner.cleanup()
+    store.close()

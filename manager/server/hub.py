@@ -1,0 +1,132 @@
+"""Commits and what follows them.
+
+Everything that arrives in one turn of the event loop changes the pool in one transaction. Then jobs are matched, the
+transaction is committed, and only then do replies, messages to agents and wake-ups for couriers go out.
+"""
+
+import asyncio
+import contextlib
+import logging
+import sqlite3
+import time
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Protocol
+
+from fallow import clock
+from fallow.errors import FallowError
+from fallow.wire.machine import ToAgent
+from manager.pool import Pool, Rules
+from manager.refusal import Refusal
+from manager.store import Store
+from manager.views import Result, Steps
+
+log = logging.getLogger(__name__)
+
+_PAUSE_AFTER_FAILURE = 1.0
+_SLICE = 0.005
+
+
+class Link(Protocol):
+    def send(self, messages: list[ToAgent]) -> None: ...
+
+    def cut(self) -> None: ...
+
+
+class Hub:
+    def __init__(self, store: Store, rules: Rules) -> None:
+        self.store, self._rules = store, rules
+        self.pool = Pool(store, rules, clock.now())
+        self.links: dict[str, Link] = {}
+        self._couriers: dict[str, asyncio.Event] = {}
+        self._commit: asyncio.Future[Refusal | None] | None = None
+        self._placing_from = 0.0
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[Pool]:
+        """Wraps every change. Nothing inside may await."""
+        try:
+            yield self.pool
+        except FallowError:
+            raise
+        except Exception as error:
+            raise self._start_again(error) from error
+        finally:
+            self._schedule()
+
+    def _schedule(self) -> None:
+        if self._commit is None:
+            loop = asyncio.get_running_loop()
+            self._commit = loop.create_future()
+            loop.call_soon(self._flush)
+
+    async def committed(self) -> None:
+        """Wait until all that has been changed or read so far is on disk."""
+        if self._commit is not None and (failure := await asyncio.shield(self._commit)):
+            raise failure
+
+    def _flush(self) -> None:
+        now = clock.now()
+        try:
+            more = now.steady >= self._placing_from and self.pool.dispatch.place(now)
+            self.store.commit()
+        except Exception as error:
+            self._start_again(error)
+            return
+        self._settle(None)
+        outbox = self.pool.dispatch.outbox
+        while outbox:
+            machine, messages = outbox.popitem()
+            if link := self.links.get(machine):
+                link.send(messages)
+        while self.store.events.addressed:
+            if wake := self._couriers.pop(self.store.events.addressed.pop(), None):
+                wake.set()
+        if more:
+            self._schedule()
+
+    def _settle(self, failure: Refusal | None) -> None:
+        commit, self._commit = self._commit, None
+        if commit is not None:
+            commit.set_result(failure)
+
+    def _start_again(self, error: Exception) -> Refusal:
+        """A change failed half-way. Go back to what is on disk, as after a crash, and let the agents report afresh."""
+        if isinstance(error, sqlite3.OperationalError | OSError):
+            log.error("Cannot write to the data folder: %s", error)
+            failure = Refusal(
+                HTTPStatus.INSUFFICIENT_STORAGE,
+                f"The manager cannot write to its disk ({error}). Jobs that it has accepted are safe. Tell the admin.",
+            )
+        else:
+            log.error("A change failed and was undone", exc_info=error)
+            failure = Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "The manager failed at this. Its log says why.")
+        self.store.rollback()
+        self.pool = Pool(self.store, self._rules, clock.now())
+        self._placing_from = time.monotonic() + _PAUSE_AFTER_FAILURE
+        self._settle(failure)
+        while self.links:
+            self.links.popitem()[1].cut()
+        return failure
+
+    async def events_for(self, courier: str, timeout: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._couriers.setdefault(courier, asyncio.Event()).wait()
+
+    def tick(self) -> None:
+        with contextlib.suppress(Refusal), self.changing() as pool:
+            pool.tick(clock.now())
+
+
+async def in_steps(steps: Steps[Result]) -> Result:
+    """Run a long piece of work, and let everything else have a turn every few milliseconds."""
+    while True:
+        until = time.monotonic() + _SLICE
+        try:
+            while time.monotonic() < until:
+                next(steps)
+        except StopIteration as done:
+            result: Result = done.value
+            return result
+        await asyncio.sleep(0)

@@ -1,0 +1,130 @@
+"""The routes for agents: joining, the WebSocket, and large files."""
+
+import asyncio
+import logging
+import ssl
+import time
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from fallow import clock
+from fallow.errors import FallowError
+from fallow.wire import PROTOCOL, api, machine
+from fallow.wire.api import Caller
+from fallow.wire.jobs import Attempt
+from fallow.wire.machine import FromAgent, Hello, Rejected, ToAgent
+from manager.authority import Authority
+from manager.refusal import Refusal
+from manager.server.hub import Hub
+from manager.server.routing import Endpoint, answering, number_in
+from manager.server.transfers import receive_file, send_file
+
+log = logging.getLogger(__name__)
+
+_FRAME = msgspec.msgpack.Decoder(list[FromAgent])
+
+
+class _Link:
+    """Sends to one agent in order, without making anyone wait for a slow one."""
+
+    def __init__(self, request: web.Request, socket: web.WebSocketResponse) -> None:
+        self._request, self._socket = request, socket
+        self._pending: asyncio.Queue[list[ToAgent]] = asyncio.Queue()
+        self._writer = asyncio.create_task(self._write())
+
+    def send(self, messages: list[ToAgent]) -> None:
+        self._pending.put_nowait(messages)
+
+    def cut(self) -> None:
+        self._writer.cancel()
+        if self._request.transport:
+            self._request.transport.abort()
+
+    async def _write(self) -> None:
+        try:
+            while True:
+                for frame in machine.frames(await self._pending.get()):
+                    await self._socket.send_bytes(frame)
+        except ConnectionError:
+            self.cut()
+
+
+class Machines:
+    def __init__(self, hub: Hub, authority: Authority) -> None:
+        self._hub, self._authority = hub, authority
+
+    def endpoints(self) -> list[Endpoint]:
+        return [
+            Endpoint("GET", api.AUTHORITY_PATH, Caller.ANYONE, self._show_authority),
+            answering(api.JOIN, self._hub, self._join),
+            Endpoint("GET", machine.SOCKET_PATH, Caller.MACHINE, self._converse),
+            Endpoint("PUT", machine.FILE_PATH, Caller.MACHINE, self._upload),
+            Endpoint("GET", machine.FILE_PATH, Caller.MACHINE, self._download),
+        ]
+
+    async def _show_authority(self, _: str, request: web.Request) -> web.Response:
+        certificate = ssl.PEM_cert_to_DER_cert(self._authority.certificate)
+        return web.Response(body=certificate, content_type="application/pkix-cert")
+
+    async def _join(self, _: str, request: api.Join) -> bytes:
+        expires = self._hub.store.identity.invitation_expiry(request.secret)
+        if expires is None or expires < time.time():
+            cause = "has been revoked, or was never made by this pool" if expires is None else "has expired"
+            raise Refusal(HTTPStatus.FORBIDDEN, f"This invitation {cause}. Make another with `fallow-manager invite`.")
+        identity, certificate = self._authority.certify_machine(request.public_key)
+        with self._hub.changing():
+            self._hub.store.identity.add_machine(identity, request.name, time.time())
+        log.info("%r joined as machine %s", request.name, identity)
+        return certificate
+
+    async def _converse(self, identity: str, request: web.Request) -> web.WebSocketResponse:
+        hub = self._hub
+        socket = web.WebSocketResponse(heartbeat=machine.HEARTBEAT, max_msg_size=machine.MAX_FRAME, compress=False)
+        await socket.prepare(request)
+        link = _Link(request, socket)
+        try:
+            async for frame in socket:
+                if frame.type is not WSMsgType.BINARY:
+                    break
+                self._hear(identity, link, _FRAME.decode(frame.data))
+        except (FallowError, ValueError) as error:
+            log.warning("Machine %s is turned away: %s", identity, error)
+            await socket.send_bytes(msgspec.msgpack.encode([Rejected(str(error))]))
+            await socket.close()
+        finally:
+            link.cut()
+            if hub.links.get(identity) is link:
+                del hub.links[identity]
+                hub.pool.dispatch.disconnected(identity, clock.now())
+                log.info("Machine %s is out of contact", identity)
+        return socket
+
+    def _hear(self, identity: str, link: _Link, messages: list[FromAgent]) -> None:
+        hub, now = self._hub, clock.now()
+        for message in messages:
+            if isinstance(message, Hello):
+                if message.protocol != PROTOCOL:
+                    raise FallowError(f"The agent speaks protocol {message.protocol} and the manager {PROTOCOL}.")
+                if (earlier := hub.links.get(identity)) and earlier is not link:
+                    earlier.cut()
+                hub.links[identity] = link
+                hub.pool.dispatch.disconnected(identity, now)  # nothing meant for the earlier connection may follow
+                log.info("Machine %s is in contact: %r", identity, message.advert.ad.values.get("Machine"))
+            elif hub.links.get(identity) is not link:
+                raise FallowError("A connection must begin with a greeting.")
+            with hub.changing() as pool:
+                pool.dispatch.receive(identity, message, now)
+
+    async def _upload(self, identity: str, request: web.Request) -> web.Response:
+        attempt = _attempt_in(request)
+        return await receive_file(self._hub, request, lambda: self._hub.pool.dispatch.holder(identity, attempt))
+
+    async def _download(self, identity: str, request: web.Request) -> web.StreamResponse:
+        self._hub.pool.dispatch.check_download(identity, _attempt_in(request), request.match_info["digest"])
+        return send_file(self._hub, request.match_info["digest"])
+
+
+def _attempt_in(request: web.Request) -> Attempt:
+    return Attempt(*(number_in(request, name) for name in ("cluster", "proc", "number")))

@@ -1,0 +1,80 @@
+"""Routes, each with who may call it. A handler runs only for such a caller, and is told who that is."""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from fallow.wire.api import Caller, Route
+from manager.refusal import Refusal
+from manager.server.hub import Hub
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+Handler = Callable[[str, web.Request], Awaitable[web.StreamResponse]]
+
+
+class Endpoint(NamedTuple):
+    method: str
+    path: str
+    caller: Caller
+    handler: Handler
+
+
+def answering(route: Route[Request, Reply], hub: Hub, answer: Callable[[str, Request], Awaitable[Reply]]) -> Endpoint:
+    decoder = msgspec.msgpack.Decoder(route.request)
+
+    async def handler(caller: str, request: web.Request) -> web.Response:
+        if request.content_length is None or request.content_length > route.limit:
+            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"This request may be {route.limit:,} bytes at most.")
+        try:
+            message = decoder.decode(await request.content.readexactly(request.content_length))
+        except (ValueError, RecursionError) as error:
+            raise Refusal(HTTPStatus.BAD_REQUEST, f"The manager cannot read this request: {error}") from error
+        reply = await answer(caller, message)
+        await hub.committed()
+        return web.Response(body=msgspec.msgpack.encode(reply), content_type="application/vnd.msgpack")
+
+    return Endpoint("POST", route.path, route.caller, handler)
+
+
+def guarded(endpoint: Endpoint, hub: Hub) -> web.RouteDef:
+    async def handler(request: web.Request) -> web.StreamResponse:
+        try:
+            return await endpoint.handler(_identify(request, endpoint.caller, hub), request)
+        except Refusal as refusal:
+            return web.Response(status=refusal.status, text=str(refusal))
+        except (ConnectionError, EOFError):
+            return web.Response(status=HTTPStatus.BAD_REQUEST, text="The request was cut short.")
+
+    return web.route(endpoint.method, endpoint.path, handler)
+
+
+def _identify(request: web.Request, caller: Caller, hub: Hub) -> str:
+    match caller:
+        case Caller.ANYONE:
+            return ""
+        case Caller.USER:
+            token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+            if (user := hub.store.identity.user_of(token)) is None:
+                raise Refusal(
+                    HTTPStatus.UNAUTHORIZED,
+                    "The pool does not know your token; it may have been revoked. "
+                    "Ask the admin for a new login string, and run `fallow login`.",
+                )
+            return user
+        case Caller.MACHINE:
+            subject = (request.get_extra_info("peercert") or {}).get("subject", ())
+            identity = next((str(value) for part in subject for name, value in part if name == "commonName"), "")
+            if not hub.store.identity.has_machine(identity):
+                raise Refusal(HTTPStatus.UNAUTHORIZED, "This machine has not joined the pool. Run `fallow-agent join`.")
+            return identity
+
+
+def number_in(request: web.Request, name: str) -> int:
+    text = request.match_info[name]
+    if not (text.isascii() and text.isdigit() and len(text) < 16):
+        raise Refusal(HTTPStatus.NOT_FOUND, f"The {name} in this address is not a number.")
+    return int(text)

@@ -1,0 +1,39 @@
+"""What the manager keeps on disk: one SQLite database, and a folder of large files.
+
+Writes join the open transaction. Nothing is durable, and nothing may be said about it, until `commit` has returned.
+"""
+
+from pathlib import Path
+
+from manager.store.clusters import ClusterTable
+from manager.store.database import connect
+from manager.store.events import EventTable
+from manager.store.files import FileStore
+from manager.store.identity import IdentityTables
+from manager.store.jobs import JobTable
+
+DATABASE = "fallow.sqlite"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._database = connect(folder / DATABASE)
+        self.clusters = ClusterTable(self._database)
+        self.jobs = JobTable(self._database)
+        self.events = EventTable(self._database)
+        self.files = FileStore(self._database, folder / "files")
+        self.identity = IdentityTables(self._database)
+
+    @property
+    def uncommitted(self) -> bool:
+        return self._database.in_transaction
+
+    def commit(self) -> None:
+        self._database.commit()
+        self.files.unlink_released()
+
+    def rollback(self) -> None:
+        self._database.rollback()
+
+    def close(self) -> None:
+        self._database.close()

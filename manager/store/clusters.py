@@ -1,0 +1,85 @@
+"""Clusters: reserved while their files arrive, open while they have jobs in the queue, then closed."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from fallow.submit import Cluster, Template
+from fallow.wire.files import FileRef
+from manager.decide.clusters import QueuedCluster
+
+_LISTING = msgspec.msgpack.Decoder(tuple[FileRef, ...])
+
+
+class Heading(NamedTuple):
+    id: int
+    owner: str
+    courier: str
+    phase: str
+
+
+class ClusterTable:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def reserve(self, owner: str, key: str, courier: str, now: float) -> Heading:
+        query = "SELECT id, owner, courier, phase FROM clusters WHERE owner = ? AND key = ?"
+        if row := self._database.execute(query, (owner, key)).fetchone():
+            return Heading(*row)
+        self._database.execute(
+            "INSERT INTO clusters (owner, key, courier, phase, submitted) VALUES (?, ?, ?, 'reserved', ?)",
+            (owner, key, courier, now),
+        )
+        return Heading(*self._database.execute(query, (owner, key)).fetchone())
+
+    def heading(self, cluster: int) -> Heading | None:
+        row = self._database.execute("SELECT id, owner, courier, phase FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        return Heading(*row) if row else None
+
+    def reserved_before(self, time: float) -> list[int]:
+        query = "SELECT id FROM clusters WHERE phase = 'reserved' AND submitted < ?"
+        return [cluster for (cluster,) in self._database.execute(query, (time,))]
+
+    def abandon(self, cluster: int) -> None:
+        self._database.execute("DELETE FROM clusters WHERE id = ?", (cluster,))
+
+    def open(self, cluster: QueuedCluster, inputs: Mapping[str, Sequence[FileRef]]) -> None:
+        self._database.execute(
+            "UPDATE clusters SET phase = 'open', submitted = ?, disk = ?, template = ? WHERE id = ?",
+            (cluster.submitted, cluster.disk, msgspec.msgpack.encode(cluster.jobs.template), cluster.id),
+        )
+        self._database.executemany(
+            "INSERT INTO inputs VALUES (?, ?, ?)",
+            ((cluster.id, path, msgspec.msgpack.encode(listing)) for path, listing in inputs.items()),
+        )
+
+    def close(self, cluster: int) -> None:
+        self._database.execute("UPDATE clusters SET phase = 'closed' WHERE id = ?", (cluster,))
+        self._database.execute("DELETE FROM inputs WHERE cluster = ?", (cluster,))
+
+    def hand_to(self, cluster: int, courier: str) -> None:
+        self._database.execute("UPDATE clusters SET courier = ? WHERE id = ?", (courier, cluster))
+
+    def open_ids(self) -> list[int]:
+        return [cluster for (cluster,) in self._database.execute("SELECT id FROM clusters WHERE phase = 'open'")]
+
+    def ids(self, owner: str | None) -> list[int]:
+        """Every submitted cluster of one owner, or of all."""
+        rows = self._database.execute(
+            "SELECT id FROM clusters WHERE phase != 'reserved'" + (" AND owner = ?" if owner is not None else ""),
+            (owner,) if owner is not None else (),
+        )
+        return [cluster for (cluster,) in rows]
+
+    def load(self, cluster: int) -> QueuedCluster | None:
+        query = "SELECT template, owner, courier, submitted, disk FROM clusters WHERE id = ? AND phase != 'reserved'"
+        if (row := self._database.execute(query, (cluster,)).fetchone()) is None:
+            return None
+        return QueuedCluster(Cluster(msgspec.msgpack.decode(row[0], type=Template), cluster), *row[1:])
+
+    def listing(self, cluster: int, path: str) -> tuple[FileRef, ...] | None:
+        query = "SELECT listing FROM inputs WHERE cluster = ? AND path = ?"
+        row = self._database.execute(query, (cluster, path)).fetchone()
+        return _LISTING.decode(row[0]) if row else None

@@ -1,0 +1,65 @@
+"""Opens the database and brings it up to date."""
+
+import sqlite3
+from pathlib import Path
+
+from fallow.errors import FallowError
+
+# A released migration is never edited: a change is a new entry. `PRAGMA user_version` counts those applied.
+MIGRATIONS = (
+    """
+    CREATE TABLE clusters (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        owner TEXT NOT NULL,
+        key TEXT NOT NULL,
+        courier TEXT NOT NULL,
+        phase TEXT NOT NULL CHECK (phase IN ('reserved', 'open', 'closed')),
+        submitted REAL NOT NULL,
+        disk INTEGER NOT NULL DEFAULT 0,
+        template BLOB,
+        UNIQUE (owner, key)
+    );
+    CREATE INDEX clusters_by_phase ON clusters (phase);
+    CREATE INDEX clusters_by_owner ON clusters (owner, id);
+    CREATE TABLE inputs (
+        cluster INTEGER NOT NULL, path TEXT NOT NULL, listing BLOB NOT NULL, PRIMARY KEY (cluster, path)
+    ) WITHOUT ROWID;
+    CREATE TABLE jobs (
+        cluster INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, state TEXT NOT NULL,
+        job BLOB NOT NULL, PRIMARY KEY (cluster, first)
+    ) WITHOUT ROWID;
+    CREATE INDEX jobs_by_state ON jobs (cluster, state, first, last);
+    CREATE TABLE events (
+        sequence INTEGER PRIMARY KEY AUTOINCREMENT, courier TEXT NOT NULL, cluster INTEGER NOT NULL,
+        first INTEGER NOT NULL, last INTEGER NOT NULL, event BLOB NOT NULL
+    );
+    CREATE INDEX events_by_courier ON events (courier, sequence);
+    CREATE INDEX events_by_job ON events (cluster, first);
+    CREATE TABLE files (digest TEXT PRIMARY KEY, data BLOB);
+    CREATE TABLE holders (
+        cluster INTEGER NOT NULL, proc INTEGER NOT NULL, attempt INTEGER NOT NULL, digest TEXT NOT NULL,
+        PRIMARY KEY (cluster, proc, attempt, digest)
+    ) WITHOUT ROWID;
+    CREATE INDEX holders_by_digest ON holders (digest, cluster);
+    CREATE TABLE invitations (secret TEXT PRIMARY KEY, expires REAL NOT NULL);
+    CREATE TABLE tokens (secret TEXT PRIMARY KEY, user TEXT NOT NULL, issued REAL NOT NULL);
+    CREATE TABLE machines (id TEXT PRIMARY KEY, name TEXT NOT NULL, joined REAL NOT NULL);
+    """,
+)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    try:
+        database = sqlite3.connect(path, timeout=10, isolation_level="IMMEDIATE")
+        database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # can only be chosen while the database is empty
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA journal_size_limit = 16777216")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(MIGRATIONS):
+            raise FallowError(f"{path} was written by a newer Fallow (format {version}). Upgrade this one.")
+        for number, script in enumerate(MIGRATIONS[version:], version + 1):
+            database.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;")
+    except sqlite3.Error as error:
+        raise FallowError(f"Cannot open the manager's database {path}: {error}.") from error
+    return database

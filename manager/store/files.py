@@ -1,0 +1,109 @@
+"""Files by content hash: small ones in the database, large ones beside it. A file goes when its last holder does.
+
+Knowing a hash gives no right to the content. A cluster or an attempt holds a file only if its content was sent for
+it, or for another cluster of the same owner.
+"""
+
+import sqlite3
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from fallow.host import host
+from fallow.wire.files import SMALL_FILE, FileRef, digest_of
+
+
+class Holder(NamedTuple):
+    cluster: int
+    proc: int = -1
+    """-1 for the cluster's inputs."""
+    attempt: int = 0
+
+
+class FileStore:
+    def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
+        self._database = database
+        self.folder = folder
+        self._released: set[str] = set()
+        folder.mkdir(exist_ok=True)
+
+    def add(self, holder: Holder, contents: Iterable[bytes]) -> None:
+        for data in contents:
+            self._record(holder, digest_of(data), data)
+
+    def adopt(self, holder: Holder, digest: str, upload: Path) -> None:
+        """Take in a file that has arrived whole in `folder` and is on disk."""
+        if upload.stat().st_size <= SMALL_FILE:
+            self._record(holder, digest, upload.read_bytes())
+            return
+        upload.replace(self.folder / digest)
+        host().sync_folder(self.folder)
+        self._record(holder, digest, None)
+
+    def _record(self, holder: Holder, digest: str, data: bytes | None) -> None:
+        self._database.execute("INSERT OR IGNORE INTO files VALUES (?, ?)", (digest, data))
+        self._hold(holder, digest)
+
+    def _hold(self, holder: Holder, digest: str) -> None:
+        self._database.execute("INSERT OR IGNORE INTO holders VALUES (?, ?, ?, ?)", (*holder, digest))
+
+    def share(self, holder: Holder, digest: str, owner: str) -> bool:
+        """Hold a file that the owner has here already, if they have."""
+        query = "SELECT 1 FROM holders JOIN clusters ON id = cluster WHERE digest = ? AND owner = ? LIMIT 1"
+        if found := self._database.execute(query, (digest, owner)).fetchone():
+            self._hold(holder, digest)
+        return bool(found)
+
+    def held_by(self, holder: Holder) -> set[str]:
+        query = "SELECT digest FROM holders WHERE cluster = ? AND proc = ? AND attempt = ?"
+        return {digest for (digest,) in self._database.execute(query, holder)}
+
+    def belongs_to(self, cluster: int, digest: str) -> bool:
+        query = "SELECT 1 FROM holders WHERE digest = ? AND cluster = ? LIMIT 1"
+        return self._database.execute(query, (digest, cluster)).fetchone() is not None
+
+    def content(self, digest: str) -> bytes | Path | None:
+        row = self._database.execute("SELECT data FROM files WHERE digest = ?", (digest,)).fetchone()
+        return None if row is None else self.folder / digest if row[0] is None else bytes(row[0])
+
+    def small_contents(self, files: Iterable[FileRef], limit: int) -> dict[str, bytes]:
+        """As many of the small files as fit, to travel inside a message."""
+        contents: dict[str, bytes] = {}
+        for file in files:
+            wanted = file.digest is not None and file.digest not in contents and file.size <= min(SMALL_FILE, limit)
+            if wanted and file.digest and isinstance(data := self.content(file.digest), bytes):
+                contents[file.digest] = data
+                limit -= len(data)
+        return contents
+
+    def release_jobs(self, cluster: int, first: int, last: int, but_attempts: Collection[int] = ()) -> None:
+        places = ", ".join("?" * len(but_attempts))
+        condition = f"cluster = ? AND proc BETWEEN ? AND ? AND attempt NOT IN ({places})"
+        self._release(condition, (cluster, first, last, *but_attempts))
+
+    def release_cluster(self, cluster: int) -> None:
+        self._release("cluster = ?", (cluster,))
+
+    def _release(self, condition: str, values: tuple[int, ...]) -> None:
+        digests = self._database.execute(f"DELETE FROM holders WHERE {condition} RETURNING digest", values).fetchall()
+        unheld = (
+            "DELETE FROM files WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM holders WHERE digest = ?1) "
+            "RETURNING typeof(data) = 'null'"
+        )
+        for (digest,) in set(digests):
+            if self._database.execute(unheld, (digest,)).fetchall() == [(True,)]:
+                self._released.add(digest)
+
+    def unlink_released(self) -> None:
+        """Only once their release is committed, and only if they have not been sent again since."""
+        while self._released:
+            self._unlink_unless_known(self._released.pop())
+
+    def sweep(self) -> None:
+        """Delete what a crash left behind. Nothing may be uploading."""
+        for path in self.folder.iterdir():
+            self._unlink_unless_known(path.name)
+
+    def _unlink_unless_known(self, name: str) -> None:
+        if self.content(name) is None:
+            (self.folder / name).unlink(missing_ok=True)

@@ -1,0 +1,87 @@
+"""A submit: reserve a cluster number, send the files, commit. Until the commit there is no job, and after it all."""
+
+from http import HTTPStatus
+from itertools import pairwise
+
+from fallow.errors import FallowError
+from fallow.submit import Cluster
+from fallow.wire.api import Commit, Offer, Reservation, Reserve
+from fallow.wire.files import stays_inside
+from manager.decide import lifecycle
+from manager.decide.clusters import QueuedCluster
+from manager.deliveries import courier_of
+from manager.queue import Queue
+from manager.refusal import Refusal
+from manager.store import Store
+from manager.store.clusters import Heading
+from manager.store.files import Holder
+
+_RESERVATION_LASTS = 24 * 3600
+
+
+class Submissions:
+    def __init__(self, store: Store, queue: Queue, most_jobs: int) -> None:
+        self._store, self._queue, self._most_jobs = store, queue, most_jobs
+
+    def reserve(self, user: str, request: Reserve, now: float) -> Reservation:
+        heading = self._store.clusters.reserve(user, request.key, courier_of(user, request.courier), now)
+        return Reservation(heading.id, committed=heading.phase != "reserved")
+
+    def own(self, user: str, cluster: int) -> Heading:
+        heading = self._store.clusters.heading(cluster)
+        if heading is None or heading.owner != user:
+            raise Refusal(HTTPStatus.NOT_FOUND, f"{user} has no cluster {cluster}.")
+        return heading
+
+    def holder(self, user: str, cluster: int) -> Holder:
+        """Who holds the files that are sent for a submit."""
+        if self.own(user, cluster).phase != "reserved":
+            raise Refusal(HTTPStatus.CONFLICT, f"Cluster {cluster} is submitted, and its inputs cannot change.")
+        return Holder(cluster)
+
+    def offer(self, user: str, offer: Offer) -> list[str]:
+        holder = self.holder(user, offer.cluster)
+        self._store.files.add(holder, offer.contents.values())
+        return [digest for digest in offer.large if not self._store.files.share(holder, digest, user)]
+
+    def commit(self, user: str, request: Commit, now: float) -> None:
+        heading = self.own(user, request.cluster)
+        if heading.phase != "reserved":
+            return
+        cluster = QueuedCluster(self._checked(request), user, heading.courier, now, request.disk)
+        self._store.clusters.open(cluster, request.inputs)
+        edges = [0, *request.held, cluster.jobs.size]
+        for index, (first, stop) in enumerate(pairwise(edges)):
+            if first < stop:
+                self._queue.add(cluster, first, stop - 1, lifecycle.submit(now, held=bool(index % 2)))
+
+    def _checked(self, request: Commit) -> Cluster:
+        try:
+            jobs = Cluster(request.template, request.cluster)
+        except FallowError as error:
+            raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
+        if not 0 < jobs.size <= self._most_jobs:
+            raise Refusal(
+                HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+                f"This pool takes 1 to {self._most_jobs:,} jobs in one submit (MAX_JOBS_PER_SUBMISSION), "
+                f"not {jobs.size:,}.",
+            )
+        if len(request.held) % 2 or any(low > high for low, high in pairwise([*request.held, jobs.size])):
+            raise Refusal(HTTPStatus.BAD_REQUEST, "The list of held jobs is not in order.")
+        sent = self._store.files.held_by(Holder(request.cluster))
+        for path, listing in request.inputs.items():
+            for file in listing:
+                if (file.digest is not None and file.digest not in sent) or (file.name and not stays_inside(file.name)):
+                    raise Refusal(HTTPStatus.BAD_REQUEST, f"The input {path} was not sent whole. Submit again.")
+        return jobs
+
+    def abandon(self, user: str, cluster: int) -> None:
+        self._drop(self.holder(user, cluster).cluster)
+
+    def expire(self, now: float) -> None:
+        for cluster in self._store.clusters.reserved_before(now - _RESERVATION_LASTS):
+            self._drop(cluster)
+
+    def _drop(self, cluster: int) -> None:
+        self._store.files.release_cluster(cluster)
+        self._store.clusters.abandon(cluster)

@@ -1,0 +1,142 @@
+"""What people see of the queue and the history. Each view is a generator that pauses between steps."""
+
+from collections import Counter
+from collections.abc import Generator
+from typing import TypeVar
+
+from fallow.errors import FallowError
+from fallow.moment import Moment
+from fallow.wire.ads import PackedAd, pack
+from fallow.wire.api import LAST_PROC, ClusterView, JobView, Page, Query, Selection, Summary
+from fallow.wire.jobs import IN_QUEUE, Activity, State
+from manager.decide.clusters import QueuedCluster
+from manager.decide.lifecycle import Job
+from manager.deliveries import Deliveries
+from manager.dispatch import Dispatch
+from manager.queue import Queue
+from manager.selecting import WHOLE, Ranges, Search
+from manager.store import Store
+
+Result = TypeVar("Result")
+Steps = Generator[None, None, Result]
+
+
+class Views:
+    def __init__(self, store: Store, queue: Queue, dispatch: Dispatch, deliveries: Deliveries) -> None:
+        self._store, self._queue, self._dispatch, self._deliveries = store, queue, dispatch, deliveries
+
+    def search(self, user: str, selection: Selection) -> Search:
+        return Search(self._store, self._queue, self._dispatch, user, selection)
+
+    def slots(self, now: Moment) -> Steps[list[PackedAd]]:
+        ads: list[PackedAd] = []
+        for machine in sorted(self._dispatch.fleet.machines.values(), key=lambda machine: machine.name):
+            if machine.lost_at is None:
+                machine.age(now)
+                ads += map(pack, machine.ads())
+                yield
+        return ads
+
+    def page(self, user: str, query: Query, now: Moment) -> Steps[Page]:
+        search, backwards = self.search(user, query.selection), query.newest_first
+        named = search.named()
+        views: list[JobView] = []
+        for number in reversed(named) if backwards else named:
+            ranges = _beyond(query.after, number, named[number], backwards)
+            if not ranges or (cluster := search.cluster(number)) is None:
+                continue
+            for run in search.runs(cluster, ranges, now.wall, backwards=backwards):
+                yield
+                if run is None:
+                    continue
+                for proc in range(run.first, run.last + 1)[:: -1 if backwards else 1]:
+                    ad = pack(search.ad(cluster, proc, run.job)) if query.ads else None
+                    views.append(self._job(cluster, proc, run.job, ad, now))
+                    if len(views) == query.limit:
+                        return Page(views, (number, proc))
+                    yield
+        return Page(views, None)
+
+    def _job(self, cluster: QueuedCluster, proc: int, job: Job, ad: PackedAd | None, now: Moment) -> JobView:
+        running = self._dispatch.slot_of(cluster.id, proc, job)
+        current = max(now.wall - job.last_start, 0.0) if job.activity and job.last_start else 0.0
+        return JobView(
+            cluster=cluster.id,
+            proc=proc,
+            owner=cluster.owner,
+            state=job.state,
+            submitted=cluster.submitted,
+            since=job.since,
+            command=_command(cluster, proc),
+            attempts=job.starts,
+            run_time=job.total.wall + current,
+            slot=job.slot_name,
+            activity=job.activity,
+            out_of_contact_since=running[0].lost_at if running else None,
+            hold=job.hold,
+            exit=job.exit,
+            ad=ad,
+        )
+
+    def summary(self, user: str, selection: Selection, now: Moment) -> Steps[Summary]:
+        search = self.search(user, selection)
+        views = []
+        for number, ranges in search.named().items():
+            if (cluster := search.cluster(number)) is None:
+                continue
+            tally: Counter[State] = Counter()
+            ends: list[int] = []
+            if ranges == WHOLE and selection.constraint is None:
+                tally.update({state: cluster.tally[state] for state in selection.states if cluster.tally[state]})
+                ends = [end for state in tally for end in self._store.jobs.extent(number, state)]
+            else:
+                for run in search.runs(cluster, ranges, now.wall):
+                    if run:
+                        tally[run.job.state] += run.size
+                        ends = [ends[0] if ends else run.first, run.last]
+                    yield
+            if tally:
+                views.append(self._cluster(cluster, tally, min(ends), max(ends), now))
+            yield
+        pool = {state: sum(cluster.tally[state] for cluster in self._queue.open.values()) for state in IN_QUEUE}
+        return Summary(user, views, pool)
+
+    def _cluster(self, cluster: QueuedCluster, tally: Counter[State], first: int, last: int, now: Moment) -> ClusterView:
+        paused = out_of_contact = 0
+        for slot, machine in self._dispatch.fleet.slots_of(cluster.id).items():
+            if tally[State.RUNNING] and first <= slot.claim.attempt.proc <= last:
+                out_of_contact += machine.lost_at is not None
+                paused += machine.lost_at is None and slot.activity is Activity.SUSPENDED
+        name = cluster.ad(first, Job(State.IDLE, 0)).get("JobBatchName")
+        return ClusterView(
+            cluster=cluster.id,
+            owner=cluster.owner,
+            batch_name=name if isinstance(name, str) else None,
+            program=_command(cluster, first)[0],
+            submitted=cluster.submitted,
+            size=cluster.jobs.size,
+            left=cluster.jobs.size - sum(cluster.tally[state] for state in IN_QUEUE),
+            tally=dict(tally),
+            first=first,
+            last=last,
+            paused=min(paused, tally[State.RUNNING]),
+            out_of_contact=min(out_of_contact, tally[State.RUNNING]),
+            undelivered=self._store.events.any_for(cluster.id, cluster.courier),
+            courier_away=self._deliveries.is_away(cluster.courier, now),
+        )
+
+
+def _command(cluster: QueuedCluster, proc: int) -> tuple[str, ...]:
+    try:
+        spec = cluster.jobs.spec(proc)
+    except FallowError:
+        return ("?",)
+    return spec.executable, *spec.arguments
+
+
+def _beyond(after: tuple[int, int] | None, cluster: int, ranges: Ranges, backwards: bool) -> Ranges:
+    """What is left of a cluster's ranges once the earlier pages are taken away."""
+    if after is None or cluster != after[0]:
+        return ranges if after is None or (cluster < after[0]) == backwards else []
+    low, high = (0, after[1] - 1) if backwards else (after[1] + 1, LAST_PROC)
+    return [(max(first, low), min(last, high)) for first, last in ranges if first <= high and last >= low]
