@@ -24,6 +24,7 @@ _ROWS_SAMPLED = 100
 _SMALLEST_PLAUSIBLE = {"request_memory": (16, "MiB"), "request_disk": (128, "KiB")}
 _QUOTED_FIELD = re.compile(r'(?:^|,)\s*"[^"]*"\s*,')
 _TEXT_CONVERSIONS = (str, lists.arguments, lists.stream, lists.files)
+_BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
 _MATCH_TIME = "Fallow does not fill in $$() from the machine yet, so the job gets it as written."
 
 
@@ -123,6 +124,9 @@ class _Review:
         for variable in queue.variables:
             if (command := commands.find(variable)) and not command.honoured:
                 yield from _command(command, "$(item)", origin)
+        if queue.rows and not any(commands.find(name) or self._is_used(name.lower()) for name in queue.variables):
+            name = queue.variables[0]
+            yield f"unused {name}", origin, f"nothing uses the items. Write $({name}) where each one should go."
         if b"$$(" in queue.rows:
             yield "$$", origin, _MATCH_TIME
         if queue.rows and (doubt := _doubt_about_rows(queue)):
@@ -133,6 +137,8 @@ def _command(command: Command, value: str, origin: Origin) -> Iterator[_Finding]
     name = command.name
     if not command.honoured and value.lower() not in command.harmless:
         yield name, origin, f"Fallow does not act on `{name}` yet, so the jobs run as if it were not there."
+    if commands.is_attribute(name) and (meant := _BEHIND_ATTRIBUTE.get(command.attribute.lower())):
+        yield name, origin, f"+{command.attribute} changes the job's ad, but not how it runs. Use `{meant}`."
     if name == "when_to_transfer_output" and value.lower() == "on_success":
         yield name, origin, "Fallow does not act on ON_SUCCESS yet, so outputs come back from failed jobs too."
     if name in _SMALLEST_PLAUSIBLE and re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?", value):

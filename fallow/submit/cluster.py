@@ -13,10 +13,12 @@ from fallow.submit.job import JobSpec
 from fallow.submit.plan import Plan
 from fallow.submit.rows import Rows
 from fallow.submit.scope import History, Scope
+from fallow.submit.submitter import Submitter
 from fallow.submit.template import MAX_JOBS, Template
 
 _PLANS_KEPT = 32
 _MAX_NAME = 32_768
+_MAX_ENVIRON = 5000
 
 
 class Cluster:
@@ -28,6 +30,7 @@ class Cluster:
         self.template = template
         self.size = 0
         self._history = History(template)
+        self._submitter = Submitter(template)
         self._statements: list[tuple[int, Rows]] = []
         self._plans: dict[int, Plan] = {}
         spans = []
@@ -102,7 +105,7 @@ class Cluster:
                 "JobSubmitFile": self.template.file,
                 "TotalSubmitProcs": self.size,
             }
-            plan = Plan(scope, shared)
+            plan = Plan(scope, self._submitter, shared)
             if len(self._plans) >= _PLANS_KEPT:
                 self._plans.clear()
             self._plans[place] = plan
@@ -120,9 +123,11 @@ def _check_texts(template: Template) -> None:
     if any("\0" in name or len(name) > _MAX_NAME for name in names):
         raise FileError(whole, "this submit is damaged: its folder, file or machine has an impossible name.")
     environ = "".join(chain(template.environ, template.environ.values()))
-    if "\0" in environ or len(environ) + len(template.environ) * 16 > MAX_LENGTH:
+    if "\0" in environ or len(environ) > MAX_LENGTH or len(template.environ) > _MAX_ENVIRON:
         raise FileError(
-            whole, f"the environment must be text of at most {MAX_LENGTH:,} characters. Give getenv a list of names."
+            whole,
+            f"the environment must be text, of at most {_MAX_ENVIRON:,} variables and {MAX_LENGTH:,} characters. "
+            "Unset those that the jobs do not need.",
         )
     for definition in chain.from_iterable(queue.definitions for queue in template.queues):
         if "\0" in definition.value or len(definition.value) > MAX_LENGTH or len(definition.name) > _MAX_NAME:

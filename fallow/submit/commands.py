@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fallow.submit import lists, values
 from fallow.submit.job import Transfer
 from fallow.submit.values import amount, boolean, choice, count, expression, integer, unquoted
 
 
-@dataclass(frozen=True, slots=True)
-class Command:
+class Command(NamedTuple):
     name: str
     attribute: str
     """In the job's ad; empty for none."""
@@ -32,6 +30,7 @@ class Command:
         return (self.name, *self.aliases)
 
     def value(self, text: str) -> object:
+        """What expanded text means. Empty text leaves the command unset."""
         value = self.convert(text) if text else None
         return self.default if value is None else value
 
@@ -68,7 +67,7 @@ _HONOURED = (
     Command("shell", "Cmd", str, "A command line for `/bin/sh`, in place of `executable` and `arguments`.",
             field="executable"),
     Command("arguments", "Arguments", lists.arguments, "The program's arguments, in either syntax.", ("args",),
-            lists.Arguments(()), "arguments"),
+            lists.Arguments((), False), "arguments"),
     Command("environment", "Environment", str, "Environment variables, in either syntax.", ("env",),
             field="environment"),
     Command("getenv", "Environment", lists.name_patterns,

@@ -10,22 +10,20 @@ _LONGEST_FIRST_LINE = 4096
 
 
 def check_programs(cluster: Cluster) -> None:
-    checked = set()
-    for procs in cluster.distinct("folder"):
-        folder = cluster.spec(procs.start).folder
-        if folder not in checked and not os.path.isdir(folder):
+    folders, programs = set(), set()
+    for procs in cluster.distinct("folder", "executable", "transfer_executable"):
+        proc = procs.start
+        spec = cluster.spec(proc)
+        if spec.folder not in folders and not os.path.isdir(spec.folder):
             raise FileError(
-                cluster.origin(procs.start, "folder"),
-                f"the initialdir of job {procs.start}, {folder}, is not a folder. Create it, or correct the name.",
+                cluster.origin(proc, "folder"),
+                f"the initialdir of job {proc}, {spec.folder}, is not a folder. Create it, or correct the name.",
             )
-        checked.add(folder)
-    checked.clear()
-    for procs in cluster.distinct("executable", "transfer_executable"):
-        spec = cluster.spec(procs.start)
-        if spec.transfer_executable and spec.executable not in checked:
+        folders.add(spec.folder)
+        if spec.transfer_executable and spec.executable not in programs:
             if problem := _problem(spec.executable, cluster.template.folder):
-                raise FileError(cluster.origin(procs.start, "executable"), problem)
-            checked.add(spec.executable)
+                raise FileError(cluster.origin(proc, "executable"), problem)
+            programs.add(spec.executable)
 
 
 def _problem(program: str, folder: str) -> str | None:

@@ -8,7 +8,7 @@ from fallow.classad.words import split_words
 from fallow.errors import FallowError
 from fallow.submit.values import BadValueError, unquoted
 
-_OLD_WORD = re.compile(r"[^ \t\r\n]+")
+_WORD = re.compile(r"[^ \t\r\n]+")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _REMAP_PIECE = re.compile(r"\\[;=]|[;=]|[^\\;=]+|\\")
 _MAX_PATTERNS = 200
@@ -16,12 +16,12 @@ _MAX_PATTERNS = 200
 
 class Arguments(NamedTuple):
     words: tuple[str, ...]
-    old_syntax: bool = False
+    old_syntax: bool
 
 
 def arguments(text: str) -> Arguments:
     if text[0] == '"':
-        return Arguments(tuple(_quoted_words(text)))
+        return Arguments(tuple(_quoted_words(text)), False)
     if '"' in text:
         if '"' in text.replace('\\"', ""):
             raise BadValueError(
@@ -29,19 +29,27 @@ def arguments(text: str) -> Arguments:
                 """round an argument with spaces, as in "--title 'two words'", or write \\" for a literal quote."""
             )
         text = text.replace('\\"', '"')
-    return Arguments(tuple(_OLD_WORD.findall(text)), True)
+    return Arguments(tuple(_unquoted_words(text)), True)
+
+
+def _unquoted_words(text: str) -> list[str]:
+    # str.split is much the faster, but it would also cut at a no-break space, which is not printable.
+    return text.split() if text.isprintable() else _WORD.findall(text)
 
 
 def _quoted_words(text: str) -> list[str]:
     if len(text) < 2 or text[-1] != '"':
         raise BadValueError("The value starts with a double quote, so it must end with one.")
-    if '"' in text[1:-1].replace('""', ""):
+    inside = text[1:-1]
+    if "'" not in inside and '"' not in inside:
+        return _unquoted_words(inside)
+    if '"' in inside.replace('""', ""):
         raise BadValueError(
             'One pair of double quotes goes round the whole value. Inside it, write "" for a double quote '
             "(a backslash does not escape one), and put single quotes round words that belong together."
         )
     try:
-        return split_words(text[1:-1].replace('""', '"'))
+        return split_words(inside.replace('""', '"'))
     except FallowError:
         raise BadValueError(
             "A single quote is never closed. For an apostrophe, double it inside single quotes, as in 'don''t'."
@@ -103,8 +111,8 @@ def name_patterns(text: str) -> NamePatterns:
 
 
 def files(text: str) -> tuple[str, ...]:
-    names = unquoted(text).replace("\n", ",").split(",")
-    found = tuple(name for name in (unquoted(name.strip()) for name in names) if name)
+    names = map(str.strip, unquoted(text).replace("\n", ",").split(","))
+    found = tuple(filter(None, map(unquoted, names) if '"' in text else names))
     if "://" in text:
         for name in found:
             local_path(name)

@@ -10,6 +10,7 @@ from fallow.submit.commands import Command, is_attribute
 from fallow.submit.job import JobSpec
 from fallow.submit.rules import DEFAULTS, Rule, Values, rules_for
 from fallow.submit.scope import Expansion, Scope
+from fallow.submit.submitter import Submitter
 from fallow.submit.values import BadValueError
 from fallow.submit.variation import Level, Survey, Text
 
@@ -25,8 +26,9 @@ class _Varying(NamedTuple):
 class Plan:
     """Jobs are numbered from 0 within the statement."""
 
-    def __init__(self, scope: Scope, attributes: Values) -> None:
+    def __init__(self, scope: Scope, submitter: Submitter, attributes: Values) -> None:
         self.scope = scope
+        self._submitter = submitter
         self._varying: dict[str, _Varying] = {}
         self._constants = dict(DEFAULTS)
         self._constant_text = 0
@@ -37,22 +39,27 @@ class Plan:
         commands = {name: command for name, (command, _) in scope.commands.items()}
         self._rules: list[Rule] = []
         """Those that are applied for each job."""
-        self._fields: dict[str, Any] = {}
-        self._attributes = ClassAd(attributes)
-        varying = {"procid"}
-        for rule in rules_for(commands, self._constants, scope.template):
+        constant_rules = []
+        varying = set()
+        for rule in rules_for(commands, self._constants, submitter):
             if not self._varying.keys().isdisjoint(rule.reads):
                 self._rules.append(rule)
                 varying.update(map(str.lower, rule.attributes))
-                continue
-            fields, given = self._apply([rule], self._constants, None)
-            self._fields |= fields
-            self._attributes.update(given)
-            if given and is_attribute(rule.reads[0]) and (name := rule.attributes[0].lower()) in varying - {"procid"}:
-                varying.remove(name)  # A constant +Attr hides the varying command behind the same attribute.
+            elif self._hides(rule, varying):
                 self._rules.append(rule)
-        self.varying = frozenset(varying)
+                varying.remove(rule.attributes[0].lower())
+            else:
+                constant_rules.append(rule)
+        self._fields, constant_attributes = self._apply(constant_rules, self._constants, None)
+        self._attributes = ClassAd(attributes)
+        self._attributes.update(constant_attributes)
+        self.varying = frozenset({"procid", *varying})
         self._latest: tuple[int, dict[str, Any], dict[str, Any]] = (-1, {}, {})
+
+    def _hides(self, rule: Rule, varying: set[str]) -> bool:
+        """Whether this is a constant +Attr that takes the place of what a varying command gives."""
+        name = rule.reads[0]
+        return is_attribute(name) and rule.attributes[0].lower() in varying and self._constants[name] is not None
 
     def _convert_constants(self) -> None:
         survey = Survey(self.scope)
@@ -116,10 +123,10 @@ class Plan:
 
     def environ_copied(self) -> set[str]:
         """The submitter's variables that getenv gives to any job."""
-        found = [self._constants.get("getenv")]
+        found: Iterable[Any] = [self._constants.get("getenv")]
         if each := self._varying.get("getenv"):
-            found = [self._convert([each], job)["getenv"] for job in self.jobs(each.text.varies)]
-        return {name for patterns in found if patterns for name in patterns.select(self.scope.template.environ)}
+            found = (self._convert([each], job)["getenv"] for job in self.jobs(each.text.varies))
+        return {name for patterns in found for name in self._submitter.copied(patterns)[0]}
 
     def _read_by(self, rules: Iterable[Rule]) -> list[_Varying]:
         return [self._varying[name] for rule in rules for name in rule.reads if name in self._varying]
@@ -157,7 +164,7 @@ class Plan:
         fields, attributes = {}, {}
         for rule in rules:
             try:
-                results = iter(rule.apply(given, self.scope.template))
+                results = iter(rule.apply(given, self._submitter))
             except BadValueError as error:
                 blamed = next((name for name in rule.reads if name in self.scope.commands), None)
                 raise FileError(self.scope.origin(blamed), f"{error}{self._which(job)}") from None

@@ -67,7 +67,7 @@ def read_submit(
     if not items.is_text(str(folder / path)):
         raise FileError(Origin(ascii(str(folder / path)), 0), "this path is not UTF-8 text. Rename the file or folder.")
     table = _Table()
-    for name, value in _automatic("" if path == "-" else str(folder / path)).items():
+    for name, value in _automatic("" if path == "-" else path).items():
         table.define(name, items.literal(value), advice.AUTOMATIC_ORIGIN)
     reader = Reader(table, folder, environ)
     queue_reader = QueueReader(table, folder, environ, reader.warnings)

@@ -4,8 +4,6 @@ A rule declares what it reads and what it gives, which is how a cluster knows wh
 its fields and then each of its attributes; None leaves one unset.
 """
 
-import ntpath
-import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +13,7 @@ from fallow.classad.words import join_words
 from fallow.submit import lists, values
 from fallow.submit.commands import BY_NAME, COMMANDS, Command, is_attribute
 from fallow.submit.job import Transfer
-from fallow.submit.template import Template
+from fallow.submit.submitter import Submitter, environment_words
 from fallow.submit.values import BadValueError
 
 Values = Mapping[str, Any]
@@ -35,21 +33,18 @@ class Rule(NamedTuple):
     """The first that the file sets takes the blame for a mistake."""
     fields: tuple[str, ...]
     attributes: tuple[str, ...]
-    apply: Callable[[Values, Template], tuple[object, ...]]
+    apply: Callable[[Values, Submitter], tuple[object, ...]]
     can_fail: bool = False
 
 
-def _joined(template: Template, folder: str, path: str) -> str:
-    """By the submitter's conventions, wherever this runs."""
-    return ntpath.join(folder, path) if template.opsys == "WINDOWS" else posixpath.join(folder, path)
-
-
-def _folder(given: Values, template: Template) -> tuple[str, str]:
-    folder = _joined(template, template.folder, given["initialdir"]) if given.get("initialdir") else template.folder
+def _folder(given: Values, submitter: Submitter) -> tuple[str, str]:
+    folder = submitter.template.folder
+    if given.get("initialdir"):
+        folder = submitter.join(folder, given["initialdir"])
     return folder, folder
 
 
-def _program(given: Values, template: Template) -> tuple[object, ...]:
+def _program(given: Values, submitter: Submitter) -> tuple[object, ...]:
     program, transferred = given.get("executable"), given["transfer_executable"]
     if given.get("shell"):
         if program:
@@ -58,38 +53,38 @@ def _program(given: Values, template: Template) -> tuple[object, ...]:
     elif not program:
         raise BadValueError("There is no program to run. Add `executable = NAME` above the queue statement.")
     elif transferred:
-        program = _joined(template, template.folder, lists.local_path(program))
+        program = submitter.join(submitter.template.folder, lists.local_path(program))
     return program, transferred, program, None if transferred else False
 
 
-def _arguments(given: Values, _: Template) -> tuple[object, ...]:
-    words, old_syntax = lists.Arguments(("-c", given["shell"])) if given.get("shell") else given["arguments"]
+def _arguments(given: Values, _: Submitter) -> tuple[object, ...]:
+    words, old_syntax = (("-c", given["shell"]), False) if given.get("shell") else given["arguments"]
     return (words, " ".join(words), None) if old_syntax else (words, None, join_words(words))
 
 
-def _environment(given: Values, template: Template) -> tuple[object, ...]:
-    variables = given["getenv"].select(template.environ) if given.get("getenv") else {}
-    if text := given.get("environment"):
-        variables |= lists.environment(text, "|" if template.opsys == "WINDOWS" else ";")
-    return variables, join_words([f"{name}={value}" for name, value in variables.items()])
+def _environment(given: Values, submitter: Submitter) -> tuple[object, ...]:
+    copied, words = submitter.copied(given.get("getenv"))
+    text = given.get("environment")
+    own = lists.environment(text, submitter.environment_separator) if text else {}
+    return copied | own, " ".join((words | environment_words(own)).values())
 
 
-def _log(given: Values, template: Template) -> tuple[object, ...]:
-    log = _joined(template, _folder(given, template)[0], given["log"]) if given.get("log") else None
+def _log(given: Values, submitter: Submitter) -> tuple[object, ...]:
+    log = submitter.join(_folder(given, submitter)[0], given["log"]) if given.get("log") else None
     return log, log
 
 
-def _stream(name: str, given: Values, _: Template) -> tuple[object, ...]:
+def _stream(name: str, given: Values, _: Submitter) -> tuple[object, ...]:
     path = given.get(name)
     return path, path or "/dev/null"
 
 
-def _files(name: str, given: Values, _: Template) -> tuple[object, ...]:
+def _files(name: str, given: Values, _: Submitter) -> tuple[object, ...]:
     names = given.get(name)
     return names, None if names is None else ",".join(names)
 
 
-def _remaps(given: Values, _: Template) -> tuple[object, ...]:
+def _remaps(given: Values, _: Submitter) -> tuple[object, ...]:
     remaps = given.get("transfer_output_remaps")
     return (remaps.targets, remaps.text) if remaps else (None, None)
 
@@ -99,7 +94,7 @@ def _transfer_mode(given: Values) -> Transfer:
     return given.get("should_transfer_files") or (Transfer.YES if saves else Transfer.IF_NEEDED)
 
 
-def _transfer(given: Values, _: Template) -> tuple[object, ...]:
+def _transfer(given: Values, _: Submitter) -> tuple[object, ...]:
     mode, when = _transfer_mode(given), given.get("when_to_transfer_output")
     saves = when == "ON_EXIT_OR_EVICT"
     if when and (mode is Transfer.NO or (mode is Transfer.IF_NEEDED and saves)):
@@ -110,35 +105,35 @@ def _transfer(given: Values, _: Template) -> tuple[object, ...]:
     return mode, saves, mode.value, None if mode is Transfer.NO else when or "ON_EXIT"
 
 
-def _nothing_to_transfer(name: str, given: Values, _: Template) -> tuple[()]:
+def _nothing_to_transfer(name: str, given: Values, _: Submitter) -> tuple[()]:
     if given.get(name) and given.get("should_transfer_files") is Transfer.NO:
         raise BadValueError(f"{name} names files, but should_transfer_files is NO. Remove the list, or write YES.")
     return ()
 
 
-def _hold(given: Values, _: Template) -> tuple[object, ...]:
+def _hold(given: Values, _: Submitter) -> tuple[object, ...]:
     if given["hold"]:
         return True, _HELD, "submitted on hold at user's request", _SUBMITTED_ON_HOLD
     return False, _IDLE, None, None
 
 
-def _universe(given: Values, _: Template) -> tuple[object, ...]:
+def _universe(given: Values, _: Submitter) -> tuple[object, ...]:
     return given["universe"], values.UNIVERSES[given["universe"]]
 
 
-def _signal(given: Values, _: Template) -> tuple[object, ...]:
+def _signal(given: Values, _: Submitter) -> tuple[object, ...]:
     signal = given.get("kill_sig")
     return signal, signal or (None if given["universe"] == "vanilla" else "SIGTERM")
 
 
-def _requirements(resources: Mapping[str, str], given: Values, template: Template) -> tuple[object, ...]:
+def _requirements(resources: Mapping[str, str], given: Values, submitter: Submitter) -> tuple[object, ...]:
     own = given.get("requirements")
     mentioned = {each.name for each in own.references if each.scope != "my"} if isinstance(own, Expression) else set()
     clauses = [] if own is None else [unparse(own)]
     if "arch" not in mentioned:
-        clauses.append(f"TARGET.Arch == {unparse(template.arch)}")
+        clauses.append(f"TARGET.Arch == {unparse(submitter.template.arch)}")
     if _OPSYS_NAMES.isdisjoint(mentioned):
-        clauses.append(f"TARGET.OpSys == {unparse(template.opsys)}")
+        clauses.append(f"TARGET.OpSys == {unparse(submitter.template.opsys)}")
     clauses += ["TARGET.Disk >= RequestDisk", "TARGET.Memory >= RequestMemory"]
     for name, resource in resources.items():
         wanted = given.get(_override(resource))
@@ -164,7 +159,7 @@ def _direct(command: Command) -> Rule:
     return Rule((command.name,), fields, (command.attribute,), lambda given, _: (given.get(command.name),) * copies)
 
 
-def _single(name: str, apply: Callable[[Values, Template], tuple[object, ...]]) -> Rule:
+def _single(name: str, apply: Callable[[Values, Submitter], tuple[object, ...]]) -> Rule:
     return Rule((name,), (BY_NAME[name].field,), (BY_NAME[name].attribute,), apply)
 
 
@@ -199,14 +194,14 @@ _CLAIMED = frozenset(("log", "requirements", *(name for rule in _FIXED for name 
 _DIRECT = {command.name: _direct(command) for command in COMMANDS if command.attribute and command.name not in _CLAIMED}
 
 
-def rules_for(commands: Mapping[str, Command], constants: Values, template: Template) -> Iterator[Rule]:
+def rules_for(commands: Mapping[str, Command], constants: Values, submitter: Submitter) -> Iterator[Rule]:
     """The rules for a statement with these commands, of which those in `constants` do not vary. Later ones win."""
     yield from _FIXED
     yield from (rule for name, rule in _DIRECT.items() if name in commands or name in DEFAULTS)
 
     if "log" in commands:
         log = constants.get("log", "varies")
-        follows_folder = log is not None and _joined(template, "folder", log) != log
+        follows_folder = log is not None and submitter.join("folder", log) != log
         yield Rule(("log", "initialdir") if follows_folder else ("log",), ("log",), ("UserLog",), _log)
 
     if "should_transfer_files" in commands and constants.get("should_transfer_files", Transfer.NO) is Transfer.NO:

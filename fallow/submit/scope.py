@@ -1,5 +1,6 @@
 """The macros as one queue statement sees them, and their expansion for one of its jobs."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from operator import itemgetter
@@ -14,7 +15,8 @@ from fallow.submit.template import Template
 MAX_CUSTOM = 1000
 """Attributes and resources of the user's own naming, in one file."""
 MAX_STEPS = 20_000
-"""References followed for one job. The expander has limits too, but they start afresh with each command."""
+_EVALUATION_STEPS = 100
+_EVALUATION = re.compile(r"\$(?:INT|REAL|STRING|EVAL|SUBSTR|CHOICE|RANDOM_INTEGER)\(")
 
 COUNTERS = ("process", "procid", "step", "row", "itemindex")
 _DERIVED = {"clusterid": "$(Cluster)", "joblistid": "$(Cluster)", "jobid": "$(Cluster).$(Process)"}
@@ -88,7 +90,7 @@ class Scope:
         """The commands in force, each with the lower-case name under which it was given."""
         for command in history.commands.values():
             for name in map(str.lower, command.names):
-                if name in self.slots or self.written(name):
+                if name in self.slots or self.written(name) is not None:
                     self.commands[command.name] = (command, name)
                     break
 
@@ -117,14 +119,31 @@ class Scope:
         return value
 
 
+class Allowance:
+    """The macro text that may be followed for one job. The expander's own limits start afresh with each command."""
+
+    def __init__(self) -> None:
+        self._steps = 0
+
+    def spend(self, text: str) -> None:
+        self._steps += len(text) // 256
+        if "$" in text:
+            self._steps += text.count("$") + _EVALUATION_STEPS * len(_EVALUATION.findall(text))
+        if self._steps > MAX_STEPS:
+            raise MacroError(
+                f"one job may use {MAX_STEPS:,} macros, or {MAX_STEPS // _EVALUATION_STEPS} functions such as $INT(). "
+                "Look for macros that repeat each other."
+            )
+
+
 class Expansion:
-    """Expands commands for one job, within one allowance for them all."""
+    """Expands commands for one job."""
 
     def __init__(self, scope: Scope, job: int, live: Live) -> None:
         self._scope = scope
         self._proc = scope.first_proc + job
         self._live = live
-        self._steps = 0
+        self._allowance = Allowance()
 
     def expander(self, name: str) -> Expander:
         scope = self._scope
@@ -134,9 +153,7 @@ class Expansion:
         slot = self._scope.slots.get(name)
         text = self._scope.written(name) if slot is None else str(self._live[slot])
         if text:
-            self._steps += text.count("$") + len(text) // 256
-            if self._steps > MAX_STEPS:
-                raise MacroError(f"one job's macros take more than {MAX_STEPS:,} steps to expand. Simplify them.")
+            self._allowance.spend(text)
         return text
 
     def _dice(self, name: str) -> Callable[[int], int]:

@@ -6,6 +6,7 @@ Each function takes expanded text that is not empty, and gives the value or rais
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 from fallow.classad import UNDEFINED, ClassAdSyntaxError, Expression, parse
@@ -119,6 +120,10 @@ def count(text: str) -> Scalar | Expression | None:
 
 def size(text: str, unit: int) -> Scalar | Expression | None:
     """A number of `unit` bytes, rounded up, or an expression for one."""
+    return _short_size(text, unit) if len(text) < 32 else _size(text, unit)
+
+
+def _size(text: str, unit: int) -> Scalar | Expression | None:
     text = _uncommented(text)
     if (match := _SIZE.fullmatch(text)) and (match[1] or match[2]):
         decimals = match[2] or ""
@@ -132,6 +137,10 @@ def size(text: str, unit: int) -> Scalar | Expression | None:
     if _NUMBER_WITH_WORD.fullmatch(text):
         raise BadValueError("That is not a unit. Use KB, MB, GB or TB.")
     return count(text)
+
+
+# A long list of items usually repeats a few sizes.
+_short_size = lru_cache(maxsize=256)(_size)
 
 
 def choice(options: Mapping[str, T], shown: str) -> Callable[[str], T]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fallow.macros import MacroError
 from fallow.macros.syntax import NAME, Call, Parts, Reference, parse
-from fallow.submit.scope import COUNTERS, MAX_STEPS, Expansion, Scope
+from fallow.submit.scope import COUNTERS, Allowance, Expansion, Scope
 from fallow.submit.values import UNREPEATABLE, UNREPEATABLE_ADVICE
 
 _MAX_BLANKS = 32
@@ -88,9 +88,11 @@ class Survey:
         self._first = Expansion(scope, 0, live)
         # No text holds a NUL, so in an expansion with these values the NULs show where the blanks go.
         self._marked = Expansion(scope, 0, [f"\0{n}\0" if levels[n] else value for n, value in enumerate(live)])
-        self._steps = 0
+        self._allowance = Allowance()
 
     def text(self, name: str) -> Text:
+        if name not in self._scope.slots and "$" not in (written := self._scope.written(name) or ""):
+            return Text(written)
         expander = self._first.expander(name)
         first = expander.value(name) or ""
         random = any(function.startswith("RANDOM") for function in expander.functions)
@@ -111,7 +113,7 @@ class Survey:
                 if found.function.startswith("RANDOM"):
                     varies, checked, plain = self._by_job, self._by_job, False
                 continue
-            is_item = self._scope.slots.get(str(found.name), 0) >= len(COUNTERS)
+            is_item = isinstance(found.name, str) and self._scope.slots.get(found.name, 0) >= len(COUNTERS)
             level = self._levels.get(found.name, Level.STATEMENT) if isinstance(found.name, str) else None
             if level is None or (level and is_item and self._scope.rows.hold_macros):
                 varies, checked, plain, reads_environ = self._by_job, self._by_job, False, True
@@ -131,9 +133,7 @@ class Survey:
                 continue
             slot = self._scope.slots.get(name)
             text = (self._scope.written(name) or "") if slot is None else str(self._live[slot])
-            self._steps += text.count("$") + len(text) // 256
-            if self._steps > MAX_STEPS:
-                raise MacroError(f"one job's macros take more than {MAX_STEPS:,} steps to follow. Simplify them.")
+            self._allowance.spend(text)
             for found in walk(parse(text), examined, evaluated):
                 yield found
                 if isinstance(found, Mention) and found not in seen:

@@ -1,0 +1,109 @@
+"""A configuration that has been read: typed settings, expanded macros, and where each came from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fallow.config import settings
+from fallow.config.kinds import EXPRESSION, Setting, T
+from fallow.config.table import DEFAULT, DEFAULTS, ConfigTable
+from fallow.macros import Expander, FileError, Macro, MacroError, Origin
+from fallow.macros.values import evaluate
+
+if TYPE_CHECKING:
+    from fallow.classad import Expression
+
+
+class Config:
+    """Values are worked out when they are asked for, and a bad one raises `FileError` only then."""
+
+    def __init__(
+        self, table: ConfigTable, files: Sequence[Path] = (), warnings: Sequence[str] = (), tested: Sequence[str] = ()
+    ) -> None:
+        self.files = list(files)
+        """Every file that was read, in order."""
+        self._table = table
+        self._warnings = warnings
+        self._tested = tested
+        # Kept so that a value made with $RANDOM_INTEGER stays the same until the next load.
+        self._expansions: dict[Macro, tuple[str, Expander]] = {}
+
+    def get(self, setting: Setting[T]) -> T:
+        macro = self._table.get(setting.name)
+        if macro is None or not (macro.value or setting.kind.may_be_empty):
+            macro = Macro(setting.name, setting.default, DEFAULT)
+        text, expander = self._expansion(macro)
+        text = " ".join([text, *(self.expand(name) or "" for name in setting.also)]).strip()
+        try:
+            return setting.kind.read(text)
+        except ValueError as error:
+            raise self._mistake(macro, expander, f"{error}{_hints(text, expander)}") from None
+
+    def expand(self, name: str) -> str | None:
+        """Any macro's text. One that is empty counts as not defined."""
+        macro = self._table.get(name)
+        return self._expansion(macro)[0] or None if macro else None
+
+    def expression(self, name: str) -> "Expression | None":
+        """Any macro as a ClassAd expression."""
+        return self.get(Setting(name, EXPRESSION, "", "")) if self.expand(name) else None
+
+    def definition(self, name: str) -> Macro | None:
+        """A macro as it was written."""
+        return self._table.get(name)
+
+    def origin(self, name: str) -> Origin | None:
+        """Where a macro was last set. Besides a file, that can be `<Default>`, `<Detected>` or `<Environment>`."""
+        macro = self._table.get(name)
+        return macro.origin if macro else None
+
+    def names(self) -> list[str]:
+        return self._table.names()
+
+    def check(self) -> None:
+        """Read every setting, and raise for the first that is bad."""
+        for setting in settings.declared():
+            self.get(setting)
+
+    def notices(self, name: str | None = None) -> list[str]:
+        """What an admin should know but that stops nothing: all of it, or what concerns one macro."""
+        from fallow.config.notices import notices
+
+        found = notices(self._table, self._tested)
+        if name is not None:
+            return [notice.text for notice in found if notice.name.lower() == name.lower()]
+        return [*self._warnings, *(notice.text for notice in found)]
+
+    def _expansion(self, macro: Macro) -> tuple[str, Expander]:
+        if macro not in self._expansions:
+            expander = self._table.expander()
+            try:
+                self._expansions[macro] = expander.expand(macro.value), expander
+            except MacroError as error:
+                raise self._mistake(macro, expander, str(error)) from None
+        return self._expansions[macro]
+
+    def _mistake(self, macro: Macro, expander: Expander, problem: str) -> FileError:
+        """Built-in text is never the cause, so blame the line that changed something that it uses."""
+        default = DEFAULTS.get(macro.name.lower())
+        if default and macro.value in (default.value, f"$(UWCS_{macro.name})"):
+            used = [self._table.get(name) for name in expander.names]
+            changed = [other for other in self._table if other in used and other != macro]
+            if changed:
+                cause = next((other for other in changed if self._is_broken(other)), changed[-1])
+                return FileError(cause.origin, f"{cause.name} makes {macro.name} unusable: {problem}")
+        return FileError(macro.origin, f"{macro.name}: {problem}")
+
+    def _is_broken(self, macro: Macro) -> bool:
+        """Whether its own text, whatever the macros in it hold, cannot be part of an expression."""
+        try:
+            return evaluate(Expander(lambda name: self._table.lookup(name) and "1").expand(macro.value)) is None
+        except MacroError:
+            return True
+
+
+def _hints(text: str, expander: Expander) -> str:
+    hints = [f" $({name}) is not defined: define it, or correct its name." for name in sorted(expander.undefined)]
+    if " #" in text or "\t#" in text:
+        hints.append(" A comment needs a line of its own.")
+    return "".join(hints)

@@ -1,0 +1,113 @@
+"""What a setting is, and the types that one can have."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from fallow.macros.errors import quoted
+from fallow.macros.values import boolean, integer, number
+
+if TYPE_CHECKING:
+    from fallow.classad import Expression
+
+T = TypeVar("T")
+
+_SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([KMGT])(?:i?B)?|B)", re.IGNORECASE)
+_MIB = {"": 2**-20, "K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
+
+
+class Kind(NamedTuple, Generic[T]):
+    description: str
+    read: Callable[[str], T]
+    """Takes the expanded text. Raises ValueError with a sentence that says what would be right."""
+    may_be_empty: bool = False
+    """Otherwise `NAME =` brings back the default."""
+
+
+class Setting(NamedTuple, Generic[T]):
+    name: str
+    kind: Kind[T]
+    default: str
+    """As it would be written in a file."""
+    help: str
+    also: tuple[str, ...] = ()
+    """Older names for a list, whose items are added to it."""
+
+
+def whole_number(low: int, high: int | None = None) -> Kind[int]:
+    description = f"whole number, {low} or more" if high is None else f"whole number, {low} to {high}"
+
+    def read(text: str) -> int:
+        value = integer(text)
+        if value < low or (high is not None and value > high):
+            raise ValueError(f"{quoted(text)} is out of range. Give a {description}.")
+        return value
+
+    return Kind(description, read)
+
+
+def _seconds(text: str) -> float:
+    value = float(number(text))
+    if value <= 0:
+        raise ValueError(f"{quoted(text)} is too short. Give a number of seconds above 0.")
+    return value
+
+
+def _mebibytes(text: str) -> int:
+    if found := _SIZE.fullmatch(text):
+        return math.ceil(float(found[1]) * _MIB[(found[2] or "").upper()])
+    try:
+        if (value := number(text)) >= 0:
+            return int(value)
+    except ValueError:
+        pass
+    raise ValueError(f"{quoted(text)} is not a size. Give MiB, or a number with a unit, such as 512MB or 1.5GiB.")
+
+
+def _text(text: str) -> str:
+    if not text:
+        raise ValueError("it is empty. Give it a value.")
+    return text
+
+
+def _path(text: str) -> Path:
+    path = Path(text)
+    if not path.root:  # each part has a working folder of its own
+        raise ValueError(f"{quoted(text)} is not a full path. Give one, without quotes, or start from $(CONFIG_ROOT).")
+    return path
+
+
+def _words(text: str) -> list[str]:
+    first_spellings: dict[str, str] = {}
+    for word in text.replace(",", " ").split():
+        first_spellings.setdefault(word.lower() if word.isidentifier() else word, word)
+    return list(first_spellings.values())
+
+
+def _pattern(text: str) -> re.Pattern[str] | None:
+    try:
+        return re.compile(text) if text else None
+    except re.error as error:
+        raise ValueError(f"{quoted(text)} is not a regular expression: {error}.") from None
+
+
+def _expression(text: str) -> "Expression":
+    from fallow.classad import ClassAdSyntaxError, parse
+
+    try:
+        return parse(_text(text))
+    except ClassAdSyntaxError as error:
+        raise ValueError(f"{quoted(text)} is not an expression: {str(error).removesuffix('.')}.") from None
+
+
+BOOLEAN = Kind("true or false", boolean)
+EXPRESSION = Kind("ClassAd expression", _expression)
+LIST = Kind("list", _words, may_be_empty=True)
+MEBIBYTES = Kind("size in MiB", _mebibytes)
+OPTIONAL_TEXT: Kind[str | None] = Kind("text", lambda text: text or None, may_be_empty=True)
+PATH = Kind("full path", _path)
+PATTERN = Kind("regular expression", _pattern, may_be_empty=True)
+SECONDS = Kind("seconds", _seconds)
+TEXT = Kind("text", _text)

@@ -1,0 +1,278 @@
+"""Every setting, declared once. Defaults, validation and docs/settings.md all come from here."""
+
+from typing import Any
+
+from fallow.config.kinds import (
+    BOOLEAN,
+    EXPRESSION,
+    LIST,
+    MEBIBYTES,
+    OPTIONAL_TEXT,
+    PATH,
+    PATTERN,
+    SECONDS,
+    TEXT,
+    Kind,
+    Setting,
+    T,
+    whole_number,
+)
+
+SECTIONS: dict[str, list[Setting[Any]]] = {}
+
+
+class _Section:
+    def __init__(self, title: str) -> None:
+        self._settings = SECTIONS.setdefault(title, [])
+
+    def __call__(self, name: str, kind: Kind[T], default: str, help: str, also: tuple[str, ...] = ()) -> Setting[T]:
+        setting = Setting(name, kind, default, help, also)
+        self._settings.append(setting)
+        return setting
+
+
+def declared() -> list[Setting[Any]]:
+    return [setting for section in SECTIONS.values() for setting in section]
+
+
+_network = _Section("Network")
+
+CONDOR_HOST = _network(
+    "CONDOR_HOST",
+    OPTIONAL_TEXT,
+    "",
+    "The manager, as `host` or `host:port`. Overrides the address remembered from joining or logging in.",
+)
+COLLECTOR_PORT = _network(
+    "COLLECTOR_PORT",
+    whole_number(0, 65535),
+    "9618",
+    "The manager's one port, for agents and students alike.",
+)
+NETWORK_INTERFACE = _network(
+    "NETWORK_INTERFACE",
+    TEXT,
+    "*",
+    "The address that the manager listens on. `*` is all of them.",
+)
+NETWORK_HOSTNAME = _network(
+    "NETWORK_HOSTNAME",
+    OPTIONAL_TEXT,
+    "",
+    "The name that this machine goes by in the pool, if not the one that its operating system gives.",
+)
+FULL_HOSTNAME = _network(
+    "FULL_HOSTNAME",
+    TEXT,
+    "$(NETWORK_HOSTNAME:$(DETECTED_HOSTNAME))",
+    "This machine's name. DNS is never asked for it.",
+)
+
+_folders = _Section("Folders")
+
+LOCAL_DIR = _folders(
+    "LOCAL_DIR",
+    PATH,
+    "$(DETECTED_LOCAL_DIR)",
+    "Holds the other folders: `/var/lib/fallow` for root, otherwise `service` in the user's Fallow state folder.",
+)
+SPOOL = _folders(
+    "SPOOL",
+    PATH,
+    "$(LOCAL_DIR)/manager",
+    "The manager's data: the queue, the history, stored files and the pool's keys.",
+)
+AGENT_DIR = _folders("AGENT_DIR", PATH, "$(LOCAL_DIR)/agent", "The agent's keys and its cache of inputs.")
+EXECUTE = _folders("EXECUTE", PATH, "$(LOCAL_DIR)/execute", "Where the sandboxes of running jobs are made.")
+RUN = _folders("RUN", PATH, "$(LOCAL_DIR)/run", "Holds the socket by which desktop sessions reach the agent.")
+
+_machine = _Section("What a machine offers")
+
+NUM_CPUS = _machine("NUM_CPUS", whole_number(1), "$(DETECTED_CPUS_LIMIT)", "The CPUs offered to jobs.")
+MEMORY = _machine(
+    "MEMORY",
+    MEBIBYTES,
+    "$(DETECTED_MEMORY)",
+    "The memory offered to jobs, before `RESERVED_MEMORY` is taken off.",
+)
+RESERVED_MEMORY = _machine("RESERVED_MEMORY", MEBIBYTES, "0", "Memory kept back for the owner.")
+RESERVED_DISK = _machine("RESERVED_DISK", MEBIBYTES, "1024", "Free space on the disk of `EXECUTE` that is not offered.")
+FILESYSTEM_DOMAIN = _machine(
+    "FILESYSTEM_DOMAIN",
+    TEXT,
+    "$(FULL_HOSTNAME)",
+    "Machines with the same value see the same files at the same paths.",
+)
+UID_DOMAIN = _machine(
+    "UID_DOMAIN",
+    TEXT,
+    "$(FULL_HOSTNAME)",
+    "Machines with the same value have the same user accounts.",
+)
+STARTD_ATTRS = _machine(
+    "STARTD_ATTRS",
+    LIST,
+    "",
+    "Macros to add to the machine ad. Each holds an expression, so text needs double quotes.",
+    also=("STARTD_EXPRS",),
+)
+
+_policy = _Section("Policy")
+
+START = _policy(
+    "START",
+    EXPRESSION,
+    '(KeyboardIdle > $(StartIdleTime) && ($(CPUIdle) || State == "Claimed"))',
+    "Whether a job may start here.",
+)
+RANK = _policy("RANK", EXPRESSION, "0", "How much this machine prefers a job. Higher is better.")
+IS_OWNER = _policy(
+    "IS_OWNER",
+    EXPRESSION,
+    "START =?= False",
+    "Whether a slot without a job is in the Owner state. It is evaluated without a job.",
+)
+WANT_SUSPEND = _policy(
+    "WANT_SUSPEND",
+    EXPRESSION,
+    "($(SUSPEND))",
+    "While this is true, `SUSPEND` decides what happens to a running job. While it is not, `PREEMPT` does.",
+)
+SUSPEND = _policy(
+    "SUSPEND",
+    EXPRESSION,
+    "($(KeyboardBusy) || ($(CpuBusyTimer) > 2 * $(MINUTE) && $(ActivationTimer) > 90))",
+    "Whether to freeze a running job.",
+)
+CONTINUE = _policy(
+    "CONTINUE",
+    EXPRESSION,
+    "(KeyboardIdle > $(ContinueIdleTime) && $(CPUIdle) && $(ActivityTimer) > 10)",
+    "Whether to thaw a frozen job.",
+)
+PREEMPT = _policy(
+    "PREEMPT",
+    EXPRESSION,
+    '((Activity == "Suspended" && $(ActivityTimer) > $(MaxSuspendTime))'
+    " || (WANT_SUSPEND =?= False && SUSPEND =?= True))",
+    "Whether to take the machine back from a job, which is then queued again.",
+)
+WANT_VACATE = _policy(
+    "WANT_VACATE",
+    EXPRESSION,
+    "True",
+    "Whether a preempted job is asked to exit, and so can save its work, before it is killed.",
+)
+KILL = _policy("KILL", EXPRESSION, "False", "Whether to stop waiting for a job that was asked to exit.")
+MAXJOBRETIREMENTTIME = _policy(
+    "MAXJOBRETIREMENTTIME",
+    EXPRESSION,
+    "0",
+    "The seconds of running time that a job is allowed before `PREEMPT` takes effect.",
+)
+MACHINEMAXVACATETIME = _policy(
+    "MACHINEMAXVACATETIME",
+    EXPRESSION,
+    "$(MaxVacateTime)",
+    "The seconds that a job has to exit once it has been asked to.",
+)
+
+_agent = _Section("Agent")
+
+JOB_RENICE_INCREMENT = _agent(
+    "JOB_RENICE_INCREMENT",
+    whole_number(0, 19),
+    "19",
+    "How far below the owner's programs jobs run. 19 is the lowest priority.",
+)
+POLLING_INTERVAL = _agent(
+    "POLLING_INTERVAL",
+    SECONDS,
+    "1",
+    "How often the agent measures the machine and evaluates the policy. Input does not wait for this.",
+)
+UPDATE_INTERVAL = _agent(
+    "UPDATE_INTERVAL",
+    SECONDS,
+    "60",
+    "The longest time between machine ads. A change that matters is sent at once.",
+)
+TERMINAL_DEVICES = _agent(
+    "TERMINAL_DEVICES",
+    LIST,
+    "/dev/tty[0-9]* /dev/pts/[0-9]*",
+    "Patterns for the terminals on which typing counts as the owner's.",
+)
+FIRST_SLOT_UID = _agent(
+    "FIRST_SLOT_UID",
+    whole_number(1, 2**32 - 2**16),
+    "1900000000",
+    "An agent run as root runs the jobs of slot N as this uid + N. No account may have those uids.",
+)
+IN_PLACE_USERS_FILE = _agent(
+    "IN_PLACE_USERS_FILE",
+    PATH,
+    "/etc/fallow/in-place-users",
+    "A root-owned list of the users whose jobs may run in their own folders, as themselves.",
+)
+INPUT_CACHE_SIZE = _agent(
+    "INPUT_CACHE_SIZE",
+    MEBIBYTES,
+    "4096",
+    "Disk space for keeping inputs, so that jobs that share a file fetch it once.",
+)
+
+_pool = _Section("Manager and client")
+
+NEGOTIATOR_INTERVAL = _pool(
+    "NEGOTIATOR_INTERVAL",
+    SECONDS,
+    "10",
+    "How often expressions that depend on time are looked at again. Other matching happens when something changes.",
+)
+JOB_DEFAULT_LEASE_DURATION = _pool(
+    "JOB_DEFAULT_LEASE_DURATION",
+    SECONDS,
+    "1200",
+    "How long a machine can be out of touch before its jobs are queued again.",
+)
+MAX_JOBS_PER_SUBMISSION = _pool(
+    "MAX_JOBS_PER_SUBMISSION",
+    whole_number(1),
+    "10000000",
+    "The most jobs that one submit may queue.",
+)
+PERSONAL_POOL_IDLE_TIME = _pool(
+    "PERSONAL_POOL_IDLE_TIME",
+    SECONDS,
+    "600",
+    "How long a personal pool stays up with nothing to do.",
+)
+COURIER_IDLE_TIME = _pool("COURIER_IDLE_TIME", SECONDS, "600", "How long the courier stays after its last job.")
+
+_files = _Section("More configuration files")
+
+LOCAL_CONFIG_DIR = _files(
+    "LOCAL_CONFIG_DIR",
+    OPTIONAL_TEXT,
+    "",
+    "Folders whose files are read next, in the order of their names. A missing folder is skipped.",
+)
+LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = _files(
+    "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP",
+    PATTERN,
+    r"^[.#]|~$|\.(pl|py|sh|cfsaved|rpm(new|save)|dpkg-(old|new|dist))$",
+    "Files in `LOCAL_CONFIG_DIR` whose names match are not read.",
+)
+LOCAL_CONFIG_FILE = _files(
+    "LOCAL_CONFIG_FILE",
+    OPTIONAL_TEXT,
+    "",
+    "Files to read after `LOCAL_CONFIG_DIR`, or one command, followed by `|`, whose output is read.",
+)
+REQUIRE_LOCAL_CONFIG_FILE = _files(
+    "REQUIRE_LOCAL_CONFIG_FILE",
+    BOOLEAN,
+    "True",
+    "Whether it is an error for a file in `LOCAL_CONFIG_FILE` to be missing.",
+)
