@@ -1,17 +1,20 @@
 """`condor_config_val`: what a setting's value is, and where it was set."""
 
+import os
 import re
 import sys
 
+from fallow import HTCONDOR_VERSION
 from fallow.command import tell
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.config import Config, load, settings
 from fallow.config.policy import POLICIES, template_text
-from fallow.config.table import DEFAULTS
+from fallow.config.table import DEFAULTS, DETECTED
 from fallow.errors import FallowError
-from fallow.macros import FileError, MacroError, Use
+from fallow.macros import FileError, Macro, MacroError, Use
 
 _SUBSYSTEMS = ("startd", "schedd", "master", "collector", "negotiator")
+_IN_TEMPLATE = re.compile(r", line [0-9]+, use \w+:\w+$")
 
 _COMMAND = Command(
     "condor_config_val",
@@ -19,10 +22,13 @@ _COMMAND = Command(
     "Show settings as this machine's configuration files define them.",
     (
         Flag("verbose", 1, "also show the file and line, and the value as written"),
-        Flag("config", 3, "list the files that are read"),
-        Flag("dump", 2, "show every macro, or those that the names match as regular expressions"),
+        Flag("config", 2, "list the files that are read, and check them"),
+        Flag("dump", 1, "show every macro, or those that the names match as regular expressions"),
+        Flag("summary", 3, "show what each file and the environment set"),
         Flag("raw", 2, "do not expand macros (the default with -dump)"),
-        Flag("expand", 2, "expand macros (the default without -dump)"),
+        Flag("expanded", 2, "expand macros (the default without -dump)"),
+        Flag("macro", 3, "expand each NAME as text, as in '$(SPOOL)/x'"),
+        Flag("root-config", 4, "start from this file", ("FILE",)),
         Flag("subsystem", 3, "read the files as this subsystem does", ("NAME",)),
         *(Flag(name, 3, f"the same as -subsystem {name.upper()}") for name in _SUBSYSTEMS),
     ),
@@ -35,39 +41,56 @@ def main() -> int:
 
 def _run(line: CommandLine) -> int:
     if len(line.words) > 1 and line.words[0].lower() == "use":
-        return _show_template("".join(line.words[1:]))
-    if not (line.words or line.has("dump") or line.has("config")):
+        _show_template("".join(line.words[1:]))
+        return 0
+    overview = any(line.has(flag) for flag in ("config", "dump", "summary"))
+    if not (line.words or overview):
         tell(_COMMAND.help())
         return 1
-    config = load(line.last("subsystem") or next((name for name in _SUBSYSTEMS if line.has(name)), ""))
-    status = 0
+    subsystem = line.last("subsystem") or next((name for name in _SUBSYSTEMS if line.has(name)), "")
+    root = line.last("root-config")
+    config = load(subsystem, os.environ | {"FALLOW_CONFIG": root} if root else os.environ)
+    for remark in _review(config) if overview else config.warnings:
+        tell(remark)
     if line.has("config"):
         _list_files(config)
-    if line.has("dump"):
+    if line.has("summary"):
+        _summarise(config)
+    elif line.has("dump"):
         _dump(config, line)
+    elif line.has("macro"):
+        for text in line.words:
+            print(config.expand_text(text))
     else:
-        status = max([_show(config, name, line) for name in line.words], default=0)
-    if line.has("config") or line.has("dump"):
-        for notice in config.notices():
-            tell(notice)
-    return status
+        return max([_show(config, name, line) for name in line.words], default=0)
+    return 0
+
+
+def _review(config: Config) -> list[str]:
+    """A bad value is only a remark here: the listing is what helps to find its cause."""
+    try:
+        config.check()
+    except FileError as error:
+        return [*config.notices(), str(error)]
+    return config.notices()
 
 
 def _show(config: Config, name: str, line: CommandLine) -> int:
-    macro = config.definition(name)
+    macro, verbose = config.definition(name), line.has("verbose")
     value = macro and (macro.value if line.has("raw") else config.expand(name))
-    if not macro or not value:
-        tell(f"Not defined: {name}")
-        return 1
-    if not line.has("verbose"):
-        print(value)
-        return 0
-    print(_assignment(macro.name.upper(), value))
-    print(f" # at: {macro.origin}")
-    print(f" # raw: {macro.name.upper()} = {macro.value}\n")
-    for notice in config.notices(macro.name):
-        tell(notice)
-    return 0
+    if macro is None or value is None:
+        tell(f"Not defined: {macro.name if macro else name.upper()}")
+    else:
+        print(_assignment(macro.name, value) if verbose else value)
+    if verbose and macro:
+        print(f" # at: {_place(config, macro)}")
+        if not line.has("raw"):
+            print(_comment("raw", f"{macro.name} = {macro.value}", indent=3))
+        for notice in config.notices(macro.name):
+            tell(notice)
+    if verbose:
+        print()
+    return int(value is None)
 
 
 def _list_files(config: Config) -> None:
@@ -80,58 +103,81 @@ def _list_files(config: Config) -> None:
         print(f"\t{path}", flush=True)
 
 
+def _summarise(config: Config) -> None:
+    print(f"# condor_config_val $CondorVersion: {'.'.join(map(str, HTCONDOR_VERSION))} Fallow $")
+    sources: dict[str, list[str]] = {}
+    for macro in config.changes():
+        if macro.origin != DETECTED and macro.value != _default(macro):
+            source = _IN_TEMPLATE.sub("", macro.origin.file)
+            sources.setdefault(source, []).append(_assignment(macro.name, macro.value))
+    for source, assignments in sources.items():
+        print(f"\n#\n# from {source}\n#", *assignments, sep="\n")
+
+
 def _dump(config: Config, line: CommandLine) -> None:
-    print(f"# Configuration from machine: {config.get(settings.FULL_HOSTNAME)}\n")
+    print(f"# Configuration from machine: {config.get(settings.FULL_HOSTNAME)}")
     for word in line.words or ("",):
         try:
             pattern = re.compile(word, re.IGNORECASE)
         except re.error as error:
             raise FallowError(f"-dump takes regular expressions, and {word!r} is not one: {error}.") from None
-        if word:
-            print(f"# Parameters with names that match {word}:")
+        print(f"\n# Parameters with names that match {word}:" if word else "")
         for name in filter(pattern.search, config.names()):
             _dump_one(config, name, line)
-    print("# Contributing configuration file(s):")
-    for path in config.files:
-        print(f"#\t{path}")
+    if not line.has("verbose"):
+        print("# Contributing configuration file(s):", *(f"#\t{path}" for path in config.files), sep="\n")
 
 
 def _dump_one(config: Config, name: str, line: CommandLine) -> None:
     macro = config.definition(name)
     assert macro, "the name came from the configuration"
     expanded = macro.value
-    if line.has("expand") or line.has("verbose"):
+    if line.has("expanded") or line.has("verbose"):
         try:
             expanded = config.expand(name) or ""
         except FileError as error:  # the rest of the dump is what helps to find the cause
             tell(str(error))
-    print(_assignment(name, expanded if line.has("expand") else macro.value))
-    if not line.has("verbose"):
-        return
-    print(f" # at: {macro.origin}")
-    if expanded != macro.value:
-        print(f" # raw: {macro.value}" if line.has("expand") else f" # expanded: {expanded}")
-    default = DEFAULTS.get(name.lower())
-    if default and default.value and default != macro:
-        print(f" # default: {default.value}")
+    print(_assignment(name, expanded if line.has("expanded") else macro.value))
+    if line.has("verbose"):
+        print(f" # at: {_place(config, macro)}")
+        print(_comment("raw", macro.value) if line.has("expanded") else _comment("expanded", expanded))
+        if default := _default(macro):
+            print(_comment("default", default))
+
+
+def _default(macro: Macro) -> str | None:
+    default = DEFAULTS.get(macro.name.lower())
+    return default.value if default else None
+
+
+def _place(config: Config, macro: Macro) -> str:
+    """HTCondor points at a definition's last line, and counts a template's lines from 0."""
+    origin = macro.origin
+    if _IN_TEMPLATE.search(origin.file):
+        return f"{origin.file}+{origin.line - 1}"
+    return str(origin._replace(line=config.last_line(origin)))
 
 
 def _assignment(name: str, value: str) -> str:
-    return f"{name} @=end\n{value}\n@end" if "\n" in value else f"{name} = {value}"
+    return "\n   ".join([f"{name} @=end", *value.split("\n")]) + "\n@end" if "\n" in value else f"{name} = {value}"
 
 
-def _show_template(title: str) -> int:
+def _comment(label: str, text: str, indent: int = 5) -> str:
+    heading = f" # {label}: "
+    return f"\n #{' ' * indent}".join([heading, *text.split("\n")]) if "\n" in text else heading + text
+
+
+def _show_template(title: str) -> None:
     category, _, rest = title.partition(":")
     name, _, arguments = rest.removesuffix(")").partition("(")
     if category.upper() == "POLICY" and not name:
-        print("use POLICY accepts", *POLICIES, sep="\n  ")
-        return 0
+        print("use POLICY accepts", *map(str.upper, POLICIES), sep="\n  ")
+        return
     try:
         text = template_text(Use(category, name, (arguments,)))
     except MacroError:
         text = None
-    if text is None:
-        tell(f"Not defined: use {title.upper()}")
-        return 1
-    print(f"use {title.upper()} is", *text.splitlines(), sep="\n\t")
-    return 0
+    if text is None:  # HTCondor, too, prints this on standard output and succeeds
+        print(f"Not defined: use {title.upper()}")
+    else:
+        print(f"use {title.upper()} is", *text.splitlines(), sep="\n\t")

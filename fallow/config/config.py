@@ -1,13 +1,12 @@
 """A configuration that has been read: typed settings, expanded macros, and where each came from."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fallow.config import settings
 from fallow.config.kinds import EXPRESSION, Setting, T
 from fallow.config.table import DEFAULT, DEFAULTS, ConfigTable
-from fallow.macros import Expander, FileError, Macro, MacroError, Origin
+from fallow.macros import Expander, FileError, Macro, MacroError, Origin, Reader
 from fallow.macros.values import evaluate
 
 if TYPE_CHECKING:
@@ -17,20 +16,19 @@ if TYPE_CHECKING:
 class Config:
     """Values are worked out when they are asked for, and a bad one raises `FileError` only then."""
 
-    def __init__(
-        self, table: ConfigTable, files: Sequence[Path] = (), warnings: Sequence[str] = (), tested: Sequence[str] = ()
-    ) -> None:
-        self.files = list(files)
+    def __init__(self, table: ConfigTable, readers: Sequence[Reader] = ()) -> None:
+        self.files = [path for reader in readers for path in reader.files]
         """Every file that was read, in order."""
+        self.warnings = [warning for reader in readers for warning in reader.warnings]
+        """The notices that came up while reading."""
         self._table = table
-        self._warnings = warnings
-        self._tested = tested
+        self._readers = readers
         # Kept so that a value made with $RANDOM_INTEGER stays the same until the next load.
         self._expansions: dict[Macro, tuple[str, Expander]] = {}
 
     def get(self, setting: Setting[T]) -> T:
         macro = self._table.get(setting.name)
-        if macro is None or not (macro.value or setting.kind.may_be_empty):
+        if macro is None or not (macro.value.strip() or setting.kind.may_be_empty):
             macro = Macro(setting.name, setting.default, DEFAULT)
         text, expander = self._expansion(macro)
         text = " ".join([text, *(self.expand(name) or "" for name in setting.also)]).strip()
@@ -57,6 +55,17 @@ class Config:
         macro = self._table.get(name)
         return macro.origin if macro else None
 
+    def last_line(self, origin: Origin) -> int:
+        """Where the definition that starts here ends."""
+        return max((reader.last_lines.get(origin, origin.line) for reader in self._readers), default=origin.line)
+
+    def changes(self) -> list[Macro]:
+        """What the files and the environment define, in the order of each macro's latest definition."""
+        return list(self._table)
+
+    def expand_text(self, text: str) -> str:
+        return self._table.expander().expand(text)
+
     def names(self) -> list[str]:
         return self._table.names()
 
@@ -69,10 +78,10 @@ class Config:
         """What an admin should know but that stops nothing: all of it, or what concerns one macro."""
         from fallow.config.notices import notices
 
-        found = notices(self._table, self._tested)
+        found = notices(self._table, [tested for reader in self._readers for tested in reader.names])
         if name is not None:
             return [notice.text for notice in found if notice.name.lower() == name.lower()]
-        return [*self._warnings, *(notice.text for notice in found)]
+        return [*self.warnings, *(notice.text for notice in found)]
 
     def _expansion(self, macro: Macro) -> tuple[str, Expander]:
         if macro not in self._expansions:

@@ -3,10 +3,40 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from fallow import HTCONDOR_VERSION
 
 _OPSYS = {"win32": "WINDOWS", "darwin": "macOS"}
 _ARCH = {"x86_64": "X86_64", "amd64": "X86_64", "x86": "INTEL", "i386": "INTEL", "i686": "INTEL", "arm64": "aarch64"}
 _SUBSYSTEMS = ("Master", "Collector", "Negotiator", "Schedd", "Startd", "Starter", "Shadow", "Tool", "Submit")
+_DISTRIBUTIONS = {
+    "almalinux": "AlmaLinux",
+    "amzn": "AmazonLinux",
+    "centos": "CentOS",
+    "linuxmint": "LinuxMint",
+    "opensuse-leap": "openSUSE",
+    "rhel": "RedHat",
+}
+
+
+class Distribution(NamedTuple):
+    name: str
+    """As HTCondor spells it in `OpSysName`."""
+    major: int
+    minor: int
+
+
+def distribution() -> Distribution:
+    import platform
+    import re
+
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        release = {"ID": platform.system(), "VERSION_ID": platform.release()}
+    major, minor, *_ = [*map(int, re.findall(r"[0-9]+", release.get("VERSION_ID", ""))), 0, 0]
+    return Distribution(_DISTRIBUTIONS.get(release["ID"], release["ID"].capitalize()), major, minor)
 
 
 def opsys() -> str:
@@ -22,6 +52,7 @@ def detectors(subsystem: str, environ: Mapping[str, str]) -> dict[str, Callable[
     """How to find each predefined macro's value, for when something asks for it."""
     return {
         "ARCH": arch,
+        "CONDOR_VERSION": lambda: ".".join(map(str, HTCONDOR_VERSION)),
         "DETECTED_CORES": _cpus,
         "DETECTED_CPUS": _cpus,
         "DETECTED_CPUS_LIMIT": lambda: _allowed_cpus(environ),
@@ -34,11 +65,16 @@ def detectors(subsystem: str, environ: Mapping[str, str]) -> dict[str, Callable[
         "IsLinux": lambda: opsys() == "LINUX",
         "IsWindows": lambda: opsys() == "WINDOWS",
         "OPSYS": opsys,
+        "OPSYSANDVER": lambda: "{}{}".format(*distribution()),
+        "OPSYSLEGACY": opsys,
+        "OPSYSMAJORVER": lambda: distribution().major,
+        "OPSYSNAME": lambda: distribution().name,
+        "OPSYSVER": lambda: distribution().major * 100 + distribution().minor,
         "PID": os.getpid,
         "PPID": os.getppid,
         "SUBSYSTEM": lambda: subsystem.upper() or "TOOL",
         "UNAME_ARCH": _machine,
-        "UNAME_OPSYS": opsys,
+        "UNAME_OPSYS": _system,
         "USERNAME": _user_name,
         **{f"Is{name}": _is(name, subsystem or "Tool") for name in _SUBSYSTEMS},
     }
@@ -52,6 +88,12 @@ def _machine() -> str:
     import platform
 
     return platform.machine()
+
+
+def _system() -> str:
+    import platform
+
+    return platform.system()
 
 
 def _cpus() -> int:

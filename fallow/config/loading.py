@@ -4,18 +4,22 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from fallow.config import settings
 from fallow.config.config import Config
 from fallow.config.kinds import Setting
 from fallow.config.policy import template_text
 from fallow.config.table import DETECTED, ENVIRONMENT, ConfigTable, literal
-from fallow.macros import FileError, Macro, MacroError, Reader, Statement, command_output, located
+from fallow.macros import FileError, Macro, MacroError, Origin, Reader, Statement, command_output, located
 from fallow.macros.errors import quoted
 
 _OVERRIDE = re.compile(r"_condor_([\w.]+)", re.IGNORECASE)
 _SPACED_NAME = re.compile(r"(\w[\w.]*+(?:\s+[\w.]++)+)\s*=")
+_COLON_ASSIGNMENT = re.compile(r"([\w.]++)\s*+:\s*+(.*)")
 _MAX_LOCAL_SOURCES = 1000
+_FOLDERS = settings.LOCAL_CONFIG_DIR
+_FILES = settings.LOCAL_CONFIG_FILE
 
 
 def root_files(environ: Mapping[str, str] = os.environ) -> list[Path]:
@@ -35,100 +39,129 @@ def load(subsystem: str = "", environ: Mapping[str, str] = os.environ) -> Config
     """Read the configuration as one part sees it: `STARTD.NAME` wins over `NAME` when `subsystem` is `STARTD`."""
     environ = dict(environ)
     table = ConfigTable(subsystem, environ)
-    files, warnings, tested = [], [], set()
-    for path in root_files(environ):
-        reader = _Root(path, table, environ).read()
-        files += reader.files
-        warnings += reader.warnings
-        tested |= reader.names
+    readers = [_Root(path, table, environ).read() for path in root_files(environ)]
     for variable, value in environ.items():
         if found := _OVERRIDE.fullmatch(variable):
             table.define(found[1], value.strip(), ENVIRONMENT)
-    return Config(table, files, warnings, sorted(tested))
+    return Config(table, readers)
+
+
+class _Listing(NamedTuple):
+    """LOCAL_CONFIG_DIR or LOCAL_CONFIG_FILE at one moment."""
+
+    macro: Macro
+    text: str
 
 
 class _Root:
-    """One root file and the local files that it leads to."""
+    """One root file and the local files that it leads to. Every relative path starts from its folder."""
 
     def __init__(self, path: Path, table: ConfigTable, environ: Mapping[str, str]) -> None:
         self._path = path
+        self._folder = path.parent
         self._table = table
         self._environ = environ
-        self._reader = Reader(table, path.parent, environ, templates=template_text, beside_file=True)
-        self._done: set[Path] = set()
+        self._reader = Reader(table, self._folder, environ, templates=template_text, full_paths=True)
+        self._done: set[str] = set()
+        self._inherited = {setting.name: self._listing(setting) for setting in (_FOLDERS, _FILES)}
 
     def read(self) -> Reader:
-        lists = {settings.LOCAL_CONFIG_DIR: self._read_folder, settings.LOCAL_CONFIG_FILE: self._read_local_file}
-        # What an earlier root file listed has been read already.
-        followed = {setting: self._listing(setting) for setting in lists}
-        self._table.define("CONFIG_ROOT", literal(str(self._path.parent)), DETECTED)
-        self._read_file(self._path)
-        while setting := next((each for each in lists if self._table.get(each.name) is not followed[each][0]), None):
-            (before, old_entries), (macro, entries) = followed[setting], self._listing(setting)
-            followed[setting] = macro, entries
-            extended = before.value != macro.value and before.value in macro.value
-            named_in = Path(macro.origin.file)
-            folder = named_in.parent if named_in in self._reader.files else self._path.parent
-            with located(macro.origin):
-                for entry in entries:
-                    if not (extended and entry in old_entries):
-                        lists[setting](entry, folder)
+        if not os.path.exists(self._path):
+            variable = "FALLOW_CONFIG" if self._environ.get("FALLOW_CONFIG") else "CONDOR_CONFIG"
+            raise FileError(Origin(str(self._path), 0), f"there is no such file. Create it, or correct {variable}.")
+        self._table.define("CONFIG_ROOT", literal(str(self._folder)), DETECTED)
+        self._done.add(os.path.normpath(self._path))
+        self._finish(self._reader.read_file(self._path))
+        # Any file can change either list.
+        known = 0
+        while known < len(self._done):
+            known = len(self._done)
+            self._read_folders()
+            while not self._read_files():
+                pass
         return self._reader
 
-    def _listing(self, setting: Setting[str | None]) -> tuple[Macro, list[str]]:
+    def _listing(self, setting: Setting[str | None]) -> _Listing:
         macro = self._table.get(setting.name)
         assert macro, "every setting has a default"
-        text = Config(self._table).get(setting) or ""
-        if text.endswith("|"):
-            return macro, [text]
-        folder = Path(macro.origin.file).parent
-        # Spaces separate names, unless they are part of a name that exists.
-        pieces = [piece.strip() for piece in re.split(r"[,\n]", text) if piece.strip()]
-        return macro, [
-            name for piece in pieces for name in ([piece] if os.path.exists(folder / piece) else piece.split())
-        ]
+        return _Listing(macro, Config(self._table).get(setting) or "")
 
-    def _read_folder(self, entry: str, folder: Path) -> None:
+    def _unread(self, setting: Setting[str | None], listing: _Listing) -> Iterator[str]:
+        entries = self._entries(listing.text)
+        # What an earlier root file listed has been read already, from that file's folder.
+        before = self._inherited[setting.name]
+        if listing.macro == before.macro or (listing.text != before.text and before.macro.value in listing.macro.value):
+            read = set(self._entries(before.text))
+            entries = [entry for entry in entries if entry not in read]
+        return (entry for entry in entries if self._is_new(self._folder / entry))
+
+    def _entries(self, text: str) -> list[str]:
+        if text.endswith("|"):
+            return [text]
+        entries = []
+        for piece in filter(None, map(str.strip, re.split(r"[,\n]", text))):
+            # Spaces separate names, unless they are in quotes or part of a name that exists.
+            whole = os.path.exists(self._folder / piece)
+            entries += [piece] if whole else [name.strip('"') for name in re.findall(r'"[^"]+"|\S+', piece)]
+        return entries
+
+    def _read_folders(self) -> None:
+        listing = self._listing(_FOLDERS)
+        with located(listing.macro.origin):
+            for entry in self._unread(_FOLDERS, listing):
+                self._read_folder(self._folder / entry)
+
+    def _read_files(self) -> bool:
+        """Whether the end of the list was reached. A file that changes the list cuts the old one short."""
+        listing = self._listing(_FILES)
+        with located(listing.macro.origin):
+            for entry in self._unread(_FILES, listing):
+                self._read_local_file(entry)
+                if self._listing(_FILES).text != listing.text:
+                    return False
+        return True
+
+    def _read_folder(self, folder: Path) -> None:
         excluded = Config(self._table).get(settings.LOCAL_CONFIG_DIR_EXCLUDE_REGEXP)
         try:
-            names = sorted(os.listdir(folder / entry))
+            names = sorted(os.listdir(folder))
         except FileNotFoundError:
             return
         except OSError as error:
-            raise MacroError(f"the folder {folder / entry} cannot be read: {error.strerror}.") from None
+            raise MacroError(f"the folder {folder} cannot be read: {error.strerror}.") from None
         for name in names:
-            if not (excluded and excluded.search(name)) and os.path.isfile(folder / entry / name):
-                self._read_file(folder / entry / name)
+            path = folder / name
+            if not (excluded and excluded.search(name)) and os.path.isfile(path) and self._is_new(path):
+                self._finish(self._reader.read_file(path))
 
-    def _read_local_file(self, entry: str, folder: Path) -> None:
+    def _read_local_file(self, entry: str) -> None:
+        path = self._folder / entry
         if entry.endswith("|"):
-            if self._is_new(folder / entry):
-                output = command_output(entry.removesuffix("|").strip(), folder, self._environ)
-                self._finish(self._reader.read_text(output, entry))
-        elif os.path.exists(folder / entry):
-            self._read_file(folder / entry)
-        elif Config(self._table).get(settings.REQUIRE_LOCAL_CONFIG_FILE):
-            raise MacroError(
-                f"{folder / entry} does not exist. Correct the name, or set REQUIRE_LOCAL_CONFIG_FILE = False."
-            )
-
-    def _read_file(self, path: Path) -> None:
-        if self._is_new(path):
+            output = command_output(entry.removesuffix("|").strip(), self._folder, self._environ)
+            self._finish(self._reader.read_text(output, entry))
+        elif os.path.exists(path):
             self._finish(self._reader.read_file(path))
+        elif Config(self._table).get(settings.REQUIRE_LOCAL_CONFIG_FILE):
+            raise MacroError(f"{path} does not exist. Correct the name, or set REQUIRE_LOCAL_CONFIG_FILE = False.")
 
     def _is_new(self, source: Path) -> bool:
         """Each source is read once, which ends files that list each other."""
-        source = Path(os.path.normpath(source))
-        if source in self._done:
+        name = os.path.normpath(source)
+        if name in self._done:
             return False
         if len(self._done) >= _MAX_LOCAL_SOURCES:
-            raise MacroError(f"there are more than {_MAX_LOCAL_SOURCES:,} local configuration files.")
-        self._done.add(source)
+            raise MacroError(f"there are more than {_MAX_LOCAL_SOURCES:,} local configuration files. Merge some.")
+        self._done.add(name)
         return True
 
     def _finish(self, statements: Iterator[Statement]) -> None:
         for text, origin, _ in statements:
-            if found := _SPACED_NAME.match(text):
+            if found := _COLON_ASSIGNMENT.fullmatch(text):
+                self._table.define(found[1], found[2], origin)
+                self._reader.warnings.append(
+                    f"{origin}: this sets {found[1]} in an obsolete way. Write = for the colon."
+                )
+            elif found := _SPACED_NAME.match(text):
                 self._reader.warnings.append(f"{origin}: {quoted(found[1])} is ignored, as a name cannot have spaces.")
             elif not text.startswith("[") or "=" in text:  # a [Heading] is a comment
                 raise FileError(

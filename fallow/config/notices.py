@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from fallow.config import settings
-from fallow.config.policy import TUNABLES
 from fallow.config.table import DEFAULTS, ConfigTable
 from fallow.macros import Macro, MacroError
 
@@ -26,7 +25,7 @@ _UNUSED = {
         "ENABLE_IPV[46] NO_DNS DEFAULT_DOMAIN_NAME TCP_FORWARDING_HOST UPDATE_COLLECTOR_WITH_TCP"
     ),
     "CONDOR_HOST names the manager": "COLLECTOR_HOST NEGOTIATOR_HOST SCHEDD_HOST",
-    "each machine is one partitionable slot": "NUM_SLOTS NUM_SLOTS_TYPE_* SLOT_TYPE_* SLOTS_CONNECTED_TO_* SLOT[0-9]*_*",
+    "each machine is one partitionable slot": "NUM_SLOTS* SLOT_TYPE_* SLOTS_CONNECTED_TO_* SLOT[0-9]*_*",
     "the agent senses input by itself; see TERMINAL_DEVICES": "CONSOLE_DEVICES STARTD_HAS_BAD_UTMP KBDD_*",
     "the manager matches jobs as things change": (
         "NEGOTIATOR_* PREEMPTION_* CLAIM_WORKLIFE SCHEDD_* COLLECTOR_* SHADOW_* MAX_JOBS_RUNNING JOB_START_*"
@@ -66,7 +65,7 @@ def notices(table: ConfigTable, tested: Iterable[str]) -> list[Notice]:
 
 
 def _about_idle(macros: list[Macro]) -> Iterator[Notice]:
-    known = {each.name.lower(): each.name for each in (*settings.declared(), *TUNABLES)}
+    known = {name: default.name for name, default in DEFAULTS.items()}
     for macro in macros:
         name = _bare(macro)
         reasons = [why for why, names in _UNUSED.items() if any(fnmatchcase(name.upper(), n) for n in names.split())]

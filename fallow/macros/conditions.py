@@ -15,12 +15,13 @@ _TEST = re.compile(
     r"""
       "(?:[^"\\]|\\.)*+"?
     | \bdefined\b \s* (?P<name> use\s+\w+(?:\s*:\s*\w+)? | [^\s()&|]* )
-    | \bversion \s* (?P<comparison> [<>=!]= | [<>] ) \s* (?P<version> [0-9]{1,9} (?:\.[0-9]{1,9}){0,2} )
+    | \bversion \s* (?P<comparison> [<>=!]= | [<>=] ) \s* (?P<version> [0-9]{1,9} (?:\.[0-9]{1,9}){0,2} )
     | \b (?P<word> yes | no ) \b
     """,
     re.IGNORECASE | re.VERBOSE,
 )
 _COMPARISONS = {
+    "=": operator.eq,
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,

@@ -134,6 +134,8 @@ class Expander:
         return value
 
     def _beyond(self, parts: Parts, problem: str) -> MacroError:
-        names = self._open or [part.name for part in parts if isinstance(part, Reference)]
-        subject = f"$({names[0]})" if names and isinstance(names[0], str) else "this value"
+        names = self._open or [
+            part.name for part in parts if isinstance(part, Reference) and isinstance(part.name, str)
+        ]
+        subject = f"$({names[0]})" if names else "this value"
         return MacroError(f"{subject} {problem}. Look for macros that repeat each other.")

@@ -31,11 +31,8 @@ class Invocation(NamedTuple):
         return text if value is None else value
 
     def subject(self) -> str:
-        """The first operand, for functions of text, where a bare word can only have been meant as a macro."""
-        text = self.arguments[0].strip()
-        if self.computed:
-            return text
-        return self.macro(text) or "" if text.isidentifier() else self.operand(0)
+        """The first operand, for functions of text. In `$Fn($(Item))` it is the item, even if a macro has that name."""
+        return self.arguments[0].strip() if self.computed else self.operand(0)
 
     def rest(self) -> str:
         return ",".join(self.arguments[1:])
@@ -48,9 +45,9 @@ def function_named(name: str) -> Callable[[Invocation], str] | None:
 def _env(call: Invocation) -> str:
     name, colon, default = ",".join(call.arguments).partition(":")
     value = call.getenv(name.strip())
-    if colon:
-        return value or default
-    return "UNDEFINED" if value is None else value
+    if value is not None:
+        return value
+    return default if colon else "UNDEFINED"
 
 
 def _int(call: Invocation) -> str:
@@ -69,20 +66,23 @@ def _string(call: Invocation) -> str:
 
 
 def _eval(call: Invocation) -> str:
-    from fallow.classad import ClassAdSyntaxError, parse, unparse
+    from fallow.classad import ClassAd, ClassAdSyntaxError, parse, unparse
 
     text = ",".join(call.arguments) if call.rest() else call.operand(0)
     try:
         value = parse(text).evaluate()
     except ClassAdSyntaxError:
         return text
-    return value if isinstance(value, str) else unparse(value)
+    converted = parse("string(Value)").evaluate(ClassAd({"Value": value}))
+    return converted if isinstance(converted, str) else unparse(value)
 
 
 def _substr(call: Invocation) -> str:
     if len(call.arguments) not in (2, 3):
         raise ValueError("write $SUBSTR(name, start) or $SUBSTR(name, start, length).")
-    tail = call.subject()[integer(call.operand(1)) :]
+    name = call.arguments[0].strip()
+    text = call.macro(name) or "" if name.isidentifier() and not call.computed else call.subject()
+    tail = text[integer(call.operand(1)) :]
     return tail[: integer(call.operand(2))] if len(call.arguments) == 3 else tail
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +43,7 @@ class Use(NamedTuple):
 class Reader:
     """Reads statements into `table`.
 
-    Relative paths start from `folder` or, with `beside_file`, from the folder of the file that names them.
+    Relative paths start from `folder`. Messages name an included file as it was written or, with `full_paths`, in full.
     `templates` gives the text for a `use`: None for one that means nothing here, which earns a warning.
     """
 
@@ -53,7 +54,7 @@ class Reader:
         environ: Mapping[str, str],
         *,
         templates: Callable[[Use], str | None] = lambda _: None,
-        beside_file: bool = False,
+        full_paths: bool = False,
     ) -> None:
         self.files: list[Path] = []
         """Every file read so far, in order."""
@@ -61,11 +62,13 @@ class Reader:
         """Each starts with its file and line."""
         self.names: set[str] = set()
         """The macros, in lower case, that conditions and directives have looked at."""
+        self.last_lines: dict[Origin, int] = {}
+        """Where each definition of more than one line ends."""
         self._table = table
         self._folder = folder
         self._environ = environ
         self._templates = templates
-        self._beside_file = beside_file
+        self._full_paths = full_paths
         self._open: list[str] = []
         self._sources = 0
         self._size = 0
@@ -75,17 +78,17 @@ class Reader:
         location = self._folder / path
         text = read_text(location)
         self.files.append(location)
-        folder = location.parent if self._beside_file else self._folder
-        yield from self._walk(text, str(path), os.path.realpath(location), folder)
+        yield from self._walk(text, str(location if self._full_paths else path), os.path.realpath(location))
 
     def read_text(self, text: str, name: str) -> Iterator[Statement]:
         """Like `read_file`, with `name` standing for the file in messages."""
-        return self._walk(text, name, name, self._folder)
+        return self._walk(text, name, name)
 
-    def _walk(self, text: str, name: str, identity: str, folder: Path) -> Iterator[Statement]:
+    def _walk(self, text: str, name: str, identity: str) -> Iterator[Statement]:
         self._admit(name, identity, len(text))
         raw = raw_lines(text, name)
-        lines = logical_lines(raw)
+        latest: deque[Line] = deque(maxlen=1)
+        lines = logical_lines(_noting(raw, latest))
         branches = Branches(lambda condition: holds(self._expand(condition), self._is_defined))
         self._open.append(identity)
         try:
@@ -95,13 +98,13 @@ class Reader:
                     if operator == "@=":
                         value = _block(value, origin, lines)
                     if branches.active:
-                        self._define(macro, value, origin)
-                elif line:
+                        self._define(macro, value, origin, latest[0].origin.line)
+                elif line := line.rstrip():
                     with located(origin):
                         if branches.follow(line, origin) or not branches.active:
                             continue
                         if directive := _DIRECTIVE.fullmatch(line):
-                            yield from self._obey(directive, origin, folder)
+                            yield from self._obey(directive, origin)
                         else:
                             yield Statement(line, origin, raw)
             branches.finish()
@@ -119,10 +122,12 @@ class Reader:
         if self._sources > _MAX_SOURCES or self._size > MAX_FILE_SIZE:
             raise MacroError(f"{name} is beyond the limit of {_MAX_SOURCES:,} files or {MAX_FILE_SIZE:,} characters.")
 
-    def _define(self, name: str, value: str, origin: Origin) -> None:
+    def _define(self, name: str, value: str, origin: Origin, last_line: int) -> None:
         if len(value) > MAX_LENGTH:
             raise FileError(origin, f"{name} is longer than the limit of {MAX_LENGTH:,} characters.")
         self._table.define(name, value, origin)
+        if last_line != origin.line:
+            self.last_lines[origin] = last_line
 
     def _expand(self, text: str) -> str:
         expander = Expander(self._table.lookup, getenv=self._environ.get, folder=str(self._folder))
@@ -142,18 +147,18 @@ class Reader:
         self.names.add(name.lower())
         return bool(self._table.lookup(name))
 
-    def _obey(self, directive: re.Match[str], origin: Origin, folder: Path) -> Iterator[Statement]:
+    def _obey(self, directive: re.Match[str], origin: Origin) -> Iterator[Statement]:
         keyword, options, operand = directive[1].lower(), (directive[2] or "").strip(), directive[3]
         if keyword == "include":
-            yield from self._include(options, self._expand(operand), folder)
+            yield from self._include(options, self._expand(operand))
         elif keyword == "use":
-            yield from self._use(options, operand, origin, folder)
+            yield from self._use(options, operand, origin)
         elif keyword == "warning":
             self.warnings.append(f"{origin}: {self._expand(operand)}")
         else:
             raise FileError(origin, self._expand(operand))
 
-    def _include(self, options: str, target: str, folder: Path) -> Iterator[Statement]:
+    def _include(self, options: str, target: str) -> Iterator[Statement]:
         found = _INCLUDE_OPTIONS.fullmatch(options)
         if not found or not (target or found[1]):
             raise MacroError("write `include [ifexist] : FILE` or `include [ifexist] command [into FILE] : COMMAND`.")
@@ -161,21 +166,21 @@ class Reader:
         if is_command or target.endswith("|"):
             command = target.removesuffix("|").strip()
             try:
-                text = self._run(command, folder, folder / self._expand(cache) if cache else None)
+                text = self._run(command, self._folder / self._expand(cache) if cache else None)
             except MacroError:
                 if optional:
                     return
                 raise
-            yield from self._walk(text, f"{command} |", f"{command} |", folder)
-        elif target and os.path.exists(folder / target):
-            yield from self.read_file(folder / target if self._beside_file else Path(target))
+            yield from self._walk(text, f"{command} |", f"{command} |")
+        elif target and os.path.exists(self._folder / target):
+            yield from self.read_file(Path(target))
         elif not optional:
-            raise MacroError(f"{folder / target} does not exist. Correct the name, or write `include ifexist`.")
+            raise MacroError(f"{self._folder / target} does not exist. Correct the name, or write `include ifexist`.")
 
-    def _run(self, command: str, folder: Path, cache: Path | None) -> str:
+    def _run(self, command: str, cache: Path | None) -> str:
         if cache and os.path.exists(cache):
             return read_text(cache)
-        text = command_output(command, folder, self._environ)
+        text = command_output(command, self._folder, self._environ)
         if cache:
             draft = Path(f"{cache}.{os.getpid()}")  # so that no other reader sees half of it
             try:
@@ -185,7 +190,7 @@ class Reader:
                 raise MacroError(f"{cache} cannot be written: {error.strerror}.") from None
         return text
 
-    def _use(self, category: str, listed: str, origin: Origin, folder: Path) -> Iterator[Statement]:
+    def _use(self, category: str, listed: str, origin: Origin) -> Iterator[Statement]:
         # Arguments are left for the template to expand when it is used, like any other value.
         for use in _uses(category, self._expand(listed) if listed.startswith("$") else listed):
             title = f"use {use.category}:{use.name}"
@@ -193,18 +198,25 @@ class Reader:
             if text is None:
                 self.warnings.append(f"{origin}: `{title}` has no meaning in Fallow and is ignored.")
             else:
-                yield from self._walk(text, f"{origin}, {title}", title, folder)
+                yield from self._walk(text, f"{origin}, {title}", title)
+
+
+def _noting(lines: Iterator[Line], latest: deque[Line]) -> Iterator[Line]:
+    for line in lines:
+        latest.append(line)
+        yield line
 
 
 def _block(tag: str, origin: Origin, lines: Iterator[Line]) -> str:
-    """The lines between `NAME @=tag` and `@tag`."""
+    """The lines between `NAME @=tag` and `@tag`, less the blank ones."""
     if not tag:
         raise FileError(origin, "`@=` needs a tag, as in `@=end`.")
     body: list[str] = []
     for line in lines:
         if line.text.partition("#")[0].rstrip().lower() == f"@{tag.lower()}":
             return "\n".join(body)
-        body.append(line.text)
+        if line.text:
+            body.append(line.text)
     raise FileError(origin, f"this block is never closed. End it with the line {quoted('@' + tag)}.")
 
 

@@ -11,7 +11,7 @@ from fallow.macros.errors import FileError, MacroError, Origin, quoted
 MAX_FILE_SIZE = 64 * 2**20
 COMMAND_TIMEOUT = 60
 
-_NOT_UTF8 = "this is not UTF-8 text; it may be UTF-16 or in a Windows code page. Save it as UTF-8."
+_NOT_UTF8 = "this is not UTF-8 text; it may be UTF-16 or in a Windows code page. Save the file as UTF-8."
 
 
 class Line(NamedTuple):
@@ -19,21 +19,22 @@ class Line(NamedTuple):
     origin: Origin
 
 
-def read_text(path: Path, limit: int = MAX_FILE_SIZE) -> str:
-    """A UTF-8 file of at most `limit` characters, less any byte order mark, with every line ending in `\\n`."""
+def read_text(path: Path) -> str:
+    """A UTF-8 file, less any byte order mark, with every line ending in `\\n`."""
     origin = Origin(str(path), 0)
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(limit + 1)
-    except UnicodeDecodeError:
-        raise FileError(origin, _NOT_UTF8) from None
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_SIZE + 1)
     except OSError as error:
         raise FileError(origin, f"cannot be read: {error.strerror}.") from None
-    if len(text) > limit:
-        raise FileError(origin, f"this is longer than the limit of {limit:,} characters. Split it up.")
-    if "\0" in text:
+    if len(data) > MAX_FILE_SIZE:
+        raise FileError(origin, f"this is longer than the limit of {MAX_FILE_SIZE:,} bytes. Split it up.")
+    if b"\0" in data:
         raise FileError(origin, _NOT_UTF8)
-    return text
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise FileError(Origin(str(path), error.object.count(b"\n", 0, error.start) + 1), _NOT_UTF8) from None
 
 
 def command_output(command: str, folder: Path, environ: Mapping[str, str]) -> str:
@@ -78,7 +79,10 @@ def raw_lines(text: str, name: str) -> Iterator[Line]:
 
 
 def logical_lines(lines: Iterator[Line]) -> Iterator[Line]:
-    """Trim lines, drop comments and join continuations. Never reads ahead, so others can share `lines`."""
+    """Trim lines, drop comments and join continuations. Never reads ahead, so others can share `lines`.
+
+    As in HTCondor, a space before a backslash stays even if nothing follows it.
+    """
     pieces: list[str] = []
     start = None
     for line in lines:
@@ -88,7 +92,7 @@ def logical_lines(lines: Iterator[Line]) -> Iterator[Line]:
         start = start or line.origin
         pieces.append(text.removesuffix("\\"))
         if not text.endswith("\\"):
-            yield Line("".join(pieces).strip(), start)
+            yield Line("".join(pieces), start)
             pieces, start = [], None
     if start:
-        yield Line("".join(pieces).strip(), start)
+        yield Line("".join(pieces), start)

@@ -129,6 +129,8 @@ class _Parser:
         return [*spans, (start, end)]
 
     def _reference(self, start: int, end: int, depth: int) -> Parts:
+        if start == end:
+            return ()
         name_end = self.split(start, end, ":")[0][1]
         default = self.parts(name_end + 1, end, depth) if name_end < end else None
         if NAME.fullmatch(self._text, start, name_end):

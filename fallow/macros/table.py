@@ -36,7 +36,7 @@ class MacroTable:
             name = f"MY.{name[1:]}"
         if "$(" in value:
             with located(origin):
-                value = replace_references(value, self.spellings(name), self.lookup(name) or "").strip()
+                value = replace_references(value, self.spellings(name), self.lookup(name) or "")
         self._macros.pop(name.lower(), None)
         self._macros[name.lower()] = Macro(name, value, origin)
 

@@ -10,7 +10,7 @@ from fallow.macros.errors import quoted
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,18}\.[0-9]*")
-_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_TRUTH = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
 
 def evaluate(text: str) -> object:
