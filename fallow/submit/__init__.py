@@ -5,8 +5,9 @@
     cluster.check()
     cluster.spec(0), cluster.ad(0)
 
-Reading (reading, queue, items, advice) does I/O. The way from a template to a job is pure: scope finds the macros,
-variation sees what differs between jobs, commands converts each value, rules combines them, and plan keeps the result.
+Reading (reading, queue, items, tables, advice, misreadings) does I/O. The way from a template to a job is pure:
+scope finds the macros, variation sees what differs between jobs, commands converts each value, rules combines them,
+and plan keeps the result.
 """
 
 from fallow.submit.cluster import Cluster

@@ -9,21 +9,18 @@ from itertools import islice
 from fallow.macros import MacroError, Origin
 from fallow.macros.errors import quoted
 from fallow.macros.syntax import parse
-from fallow.submit import commands, lists
+from fallow.submit import commands
 from fallow.submit.commands import BY_NAME, Command
-from fallow.submit.rows import Rows
+from fallow.submit.misreadings import doubt_about_rows
 from fallow.submit.scope import AUTOMATIC
 from fallow.submit.template import Definition, Queue, Template
-from fallow.submit.values import nearest
+from fallow.submit.values import RETRY_SIZES, nearest
 from fallow.submit.variation import Mention, walk
 
 AUTOMATIC_ORIGIN = Origin("an automatic macro", 0)
 
 _MAX_WARNINGS = 100
-_ROWS_SAMPLED = 100
 _SMALLEST_PLAUSIBLE = {"request_memory": (16, "MiB"), "request_disk": (128, "KiB")}
-_QUOTED_FIELD = re.compile(r'(?:^|,)\s*"[^"]*"\s*,')
-_TEXT_CONVERSIONS = (str, lists.arguments, lists.stream, lists.files)
 _BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
 _MATCH_TIME = "Fallow does not fill in $$() from the machine yet, so the job gets it as written."
 
@@ -129,7 +126,7 @@ class _Review:
             yield f"unused {name}", origin, f"nothing uses the items. Write $({name}) where each one should go."
         if b"$$(" in queue.rows:
             yield "$$", origin, _MATCH_TIME
-        if queue.rows and (doubt := _doubt_about_rows(queue)):
+        if queue.rows and (doubt := doubt_about_rows(queue)):
             yield f"rows {origin}", origin, doubt
 
 
@@ -145,27 +142,9 @@ def _command(command: Command, value: str, origin: Origin) -> Iterator[_Finding]
         smallest, unit = _SMALLEST_PLAUSIBLE[name]
         if 0 < float(value) <= smallest:
             yield name, origin, f"`{name} = {value}` asks for only {value} {unit}. Add a unit, as in {value}GB."
-    if command.convert in _TEXT_CONVERSIONS and name != "shell" and value[0] != '"' and re.search(r"\s#(\s|$)", value):
+    if name in _SMALLEST_PLAUSIBLE and (retries := RETRY_SIZES.fullmatch(value)):
+        yield name, origin, f"Fallow does not retry with a larger `{name}` yet, so the jobs ask for {retries[1]}."
+    if command.textual and value[0] in "\u201c\u201e\u2018":
+        yield f"quote {name}", origin, f"`{name}` starts with a curly quote, which is ordinary text. Type a plain one."
+    if command.textual and name != "shell" and value[0] != '"' and re.search(r"\s#(\s|$)", value):
         yield f"# {name}", origin, f"the # and what follows it are part of `{name}`. A comment needs its own line."
-
-
-def _doubt_about_rows(queue: Queue) -> str | None:
-    sample = b"".join(islice(io.BytesIO(queue.rows), _ROWS_SAMPLED))
-    rows = Rows(Queue(file=queue.file, line=queue.line, variables=queue.variables, rows=sample))
-    table = [rows.fields(row) for row in range(rows.count)]
-    if [field.lower() for field in table[0]] == [name.lower() for name in queue.variables] and rows.count > 1:
-        return "the first item repeats the variables' names. If it is a heading, skip it with `from [1:] FILE`."
-    if len(queue.variables) == 1:
-        return None
-    if not any(fields[-1] for fields in table):
-        return (
-            f"the first item, {quoted(rows.text(0))}, has no value for $({queue.variables[-1]}), nor have the next. "
-            "Several variables need `from`, with commas or spaces between the values in each row."
-        )
-    for row in range(rows.count):
-        if _QUOTED_FIELD.search(rows.text(row)) or any(field.count('"') % 2 for field in table[row][:-1]):
-            return (
-                f"quotes in {quoted(rows.text(row))} are kept, and do not stop commas and spaces from dividing it. "
-                "Remove them, and put a value with spaces last."
-            )
-    return None

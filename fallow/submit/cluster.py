@@ -76,7 +76,7 @@ class Cluster:
                 yield range(start, start + length)
 
     def check(self) -> None:
-        """Raise FileError if any job has a mistake."""
+        """Raise FileError for a mistake in any job. `Plan.check` says what a very large statement can still hide."""
         for plan in self.plans():
             plan.check()
 

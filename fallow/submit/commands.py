@@ -9,6 +9,8 @@ from fallow.submit import lists, values
 from fallow.submit.job import Transfer
 from fallow.submit.values import amount, boolean, choice, count, expression, integer, unquoted
 
+_ALPHANUMERIC = bytes(byte for byte in range(128) if chr(byte).isalnum())
+
 
 class Command(NamedTuple):
     name: str
@@ -28,6 +30,18 @@ class Command(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name, *self.aliases)
+
+    @property
+    def textual(self) -> bool:
+        """Whether its value is names or words."""
+        return self.convert in (str, unquoted, lists.arguments, lists.stream, lists.files, lists.remaps)
+
+    @property
+    def interchangeable(self) -> bytes:
+        """Characters of which one can stand for another without making a value a mistake, short of overflow."""
+        if self.textual:
+            return _ALPHANUMERIC
+        return b"123456789" if self.convert in (expression, amount, count, _mebibytes, _kibibytes) else b""
 
     def value(self, text: str) -> object:
         """What expanded text means. Empty text leaves the command unset."""
@@ -66,9 +80,9 @@ _HONOURED = (
             field="executable"),
     Command("shell", "Cmd", str, "A command line for `/bin/sh`, in place of `executable` and `arguments`.",
             field="executable"),
-    Command("arguments", "Arguments", lists.arguments, "The program's arguments, in either syntax.", ("args",),
-            lists.Arguments((), False), "arguments"),
-    Command("environment", "Environment", str, "Environment variables, in either syntax.", ("env",),
+    Command("arguments", "Arguments", lists.arguments, "The program's arguments, in either syntax.",
+            ("args", "arguments2"), lists.Arguments((), False), "arguments"),
+    Command("environment", "Environment", str, "Environment variables, in either syntax.", ("env", "environment2"),
             field="environment"),
     Command("getenv", "Environment", lists.name_patterns,
             "Variables to copy from the submitter: `true`, or names and patterns such as `CUDA_*, !PATH`.",
@@ -160,23 +174,23 @@ _NOT_HONOURED = (
 )
 
 _NAMES_ONLY = """
-    arguments2 allow_arguments_v1 batch_id checkpoint_destination concurrency_limits_expr container_is_common
-    container_service_names container_target_dir copy_to_spool coresize cron_day_of_month cron_day_of_week cron_hour
-    cron_minute cron_month cron_prep_time cron_window cuda_version dagman_log deferral_prep_time deferral_time
-    deferral_window docker_network_type docker_override_entrypoint docker_pull_policy dont_encrypt_input_files
-    dont_encrypt_output_files email_attributes encrypt_execute_directory encrypt_input_files encrypt_output_files
-    erase_output_and_error_on_restart gpus_maximum_capability gpus_minimum_capability gpus_minimum_memory
-    gpus_minimum_runtime grid_resource hold_kill_sig image_size jar_files java_vm_args job_ad_information_attrs
-    job_machine_attrs job_machine_attrs_history_length keep_claim_idle kill_sig_timeout load_profile machine_count
-    manifest manifest_dir match_list_length max_idle max_materialize max_transfer_input_mb max_transfer_output_mb
-    mount_under_scratch next_job_start_delay noop_job noop_job_exit_code noop_job_exit_signal primary_unix_group
-    public_input_files remote_initialdir remove_kill_sig rendezvousdir retry_request_disk retry_request_memory
-    retry_request_memory_increase retry_request_memory_max retry_until run_as_owner scitokens_file skip_filechecks
-    skip_if_dataflow stack_size starter_debug starter_log submit_event_notes_attrs submit_event_user_notes
-    transfer_container transfer_plugins ulog_execute_attrs use_oauth_services use_scitokens use_x509userproxy
-    want_graceful_removal want_io_proxy want_job_networking x509userproxy aws_access_key_id_file aws_region
-    aws_secret_access_key_file s3_access_key_id_file s3_secret_access_key_file gs_access_key_id_file
-    gs_secret_access_key_file
+    allow_arguments_v1 aws_access_key_id_file aws_region aws_secret_access_key_file batch_id checkpoint_destination
+    concurrency_limits_expr container_is_common container_service_names container_target_dir copy_to_spool coresize
+    cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window cuda_version
+    dagman_log deferral_prep_time deferral_time deferral_window docker_network_type docker_override_entrypoint
+    docker_pull_policy dont_encrypt_input_files dont_encrypt_output_files email_attributes encrypt_execute_directory
+    encrypt_input_files encrypt_output_files erase_output_and_error_on_restart gpus_maximum_capability
+    gpus_minimum_capability gpus_minimum_memory gpus_minimum_runtime grid_resource gs_access_key_id_file
+    gs_secret_access_key_file hold_kill_sig image_size jar_files java_vm_args job_ad_information_attrs job_machine_attrs
+    job_machine_attrs_history_length keep_claim_idle kill_sig_timeout load_profile machine_count manifest manifest_dir
+    match_list_length max_idle max_materialize max_transfer_input_mb max_transfer_output_mb mount_under_scratch
+    next_job_start_delay noop_job noop_job_exit_code noop_job_exit_signal primary_unix_group public_input_files
+    remote_initialdir remove_kill_sig rendezvousdir request_gpu_memory request_gpus_memory retry_request_disk
+    retry_request_memory retry_request_memory_increase retry_request_memory_max retry_until run_as_owner
+    s3_access_key_id_file s3_secret_access_key_file scitokens_file skip_filechecks skip_if_dataflow stack_size
+    starter_debug starter_log submit_event_notes_attrs submit_event_user_notes transfer_container transfer_plugins
+    ulog_execute_attrs use_oauth_services use_scitokens use_x509userproxy want_graceful_removal want_io_proxy
+    want_job_networking x509userproxy
 """
 
 COMMANDS = (*_HONOURED, *_NOT_HONOURED, *(Command(name, "", str, honoured=False) for name in _NAMES_ONLY.split()))

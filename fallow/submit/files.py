@@ -36,6 +36,8 @@ def _problem(program: str, folder: str) -> str | None:
         return f"the executable {program} does not exist. {_fix_for_missing(program, folder)}"
     except OSError as error:
         return f"the executable {program} cannot be read: {error.strerror}. Check its name and permissions."
+    if not first_line:
+        return f"the executable {program} is empty. Save or build it again."
     if first_line.startswith(b"\xef\xbb\xbf#!"):
         return (
             f"the script {program} starts with a byte order mark, which hides its #! line from Linux. "

@@ -1,9 +1,8 @@
 """Gets a queue statement's items from files, commands, standard input and file names."""
 
-import io
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from fallow.macros import FileError, MacroError, Origin, command_output, read_text
@@ -24,8 +23,8 @@ def read_standard_input() -> str:
         raise FileError(origin, "this is not UTF-8 text. Convert it to UTF-8.") from None
 
 
-def listed_in(source: str, folder: Path, environ: Mapping[str, str]) -> Iterable[bytes]:
-    """The lines of a file, of `command |` or, for `-`, of standard input."""
+def listed_in(source: str, folder: Path, environ: Mapping[str, str]) -> bytes:
+    """The text of a file, of `command |` or, for `-`, of standard input."""
     if source == "-":
         text = read_standard_input()
     elif source.endswith("|"):
@@ -37,7 +36,7 @@ def listed_in(source: str, folder: Path, environ: Mapping[str, str]) -> Iterable
         )
     else:
         text = read_text(folder / source)
-    return io.BytesIO(text.encode())
+    return text.encode()
 
 
 def matches(pattern: str, kind: str, folder: Path) -> list[bytes]:

@@ -9,7 +9,8 @@ from fallow.errors import FallowError
 from fallow.submit.values import BadValueError, unquoted
 
 _WORD = re.compile(r"[^ \t\r\n]+")
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_URL = re.compile(r"[A-Za-z0-9][A-Za-z0-9+.-]+://")
+_ENVIRONMENT_SEPARATORS = "!#%&*+,-/:;<>?@^`|~"
 _REMAP_PIECE = re.compile(r"\\[;=]|[;=]|[^\\;=]+|\\")
 _MAX_PATTERNS = 200
 
@@ -57,9 +58,12 @@ def _quoted_words(text: str) -> list[str]:
 
 
 def environment(text: str, separator: str) -> dict[str, str]:
+    """In the old syntax, a value that starts with a punctuation mark has that as its separator."""
     if text[0] == '"':
         entries = _quoted_words(text)
     else:
+        if text[0] in _ENVIRONMENT_SEPARATORS:
+            separator = text[0]
         entries = [entry.lstrip() for entry in text.replace("\n", separator).split(separator) if entry.strip()]
     variables = {}
     for entry in entries:

@@ -1,6 +1,7 @@
 """One queue statement made ready to give jobs: what is constant is worked out once, and the rest for each job."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fallow.classad import ClassAd
@@ -15,12 +16,18 @@ from fallow.submit.values import BadValueError
 from fallow.submit.variation import Level, Survey, Text
 
 MAX_JOB_TEXT = 2**20
+_SAMPLED = 500
 
 
 class _Varying(NamedTuple):
     command: Command
     written_as: str
     text: Text
+
+    @property
+    def alike(self) -> bytes:
+        """The characters that a check need not tell apart in an item."""
+        return b"" if self.text.computed else self.command.interchangeable
 
 
 class Plan:
@@ -40,7 +47,7 @@ class Plan:
         self._rules: list[Rule] = []
         """Those that are applied for each job."""
         constant_rules = []
-        varying = set()
+        varying: set[str] = set()
         for rule in rules_for(commands, self._constants, submitter):
             if not self._varying.keys().isdisjoint(rule.reads):
                 self._rules.append(rule)
@@ -99,26 +106,32 @@ class Plan:
         return range(0, self.scope.size, (self.scope.size, self.scope.queue.count, 1)[level])
 
     def check(self) -> None:
+        """Try every kind of row, but only a sample of the counters, so that the cost does not grow with `queue N`."""
         self._outcome(0)
-        for level in (Level.ROW, Level.JOB):
-            chosen = {name: each for name, each in self._varying.items() if each.text.checked == level}
-            rules = [rule for rule in self._rules if rule.can_fail and not chosen.keys().isdisjoint(rule.reads)]
-            chosen |= {each.command.name: each for each in self._read_by(rules)}
-            if chosen:
-                self._check_each(self.jobs(level)[1:], list(chosen.values()), rules)
+        delicate = [each for each in self._varying.values() if each.text.computed or not each.command.textual]
+        self._check_each(_sample(self.scope.size), delicate)
+        with_items = [each for each in self._varying.values() if each.text.reads_items]
+        for alike in dict.fromkeys(each.alike for each in with_items):
+            jobs = (row * self.scope.queue.count for row in self.scope.rows.one_of_each_shape(alike))
+            self._check_each(jobs, [each for each in with_items if each.alike == alike])
         self._outcome(self.scope.size - 1)
 
-    def _check_each(self, jobs: range, varying: Sequence[_Varying], rules: Sequence[Rule]) -> None:
+    def _check_each(self, jobs: Iterable[int], chosen: Sequence[_Varying]) -> None:
+        if not chosen:
+            return
+        varying = {each.command.name: each for each in chosen}
+        rules = [rule for rule in self._rules if rule.can_fail and not varying.keys().isdisjoint(rule.reads)]
+        varying |= {each.command.name: each for each in self._read_by(rules)}
         for job in jobs:
-            given = self._convert(varying, job)
+            given = self._convert(varying.values(), job)
             if rules:
                 self._apply(rules, self._constants | given, job)
 
     def environ_used(self) -> set[str]:
         """The submitter's variables that any job reads through $ENV()."""
         for each in self._varying.values():
-            if each.text.reads_environ:
-                self._check_each(self.jobs(each.text.checked), [each], [])
+            if each.text.hides_environ and each.text.form is None:
+                self._check_each(self.jobs(each.text.varies), [each])
         return self.scope.environ_used
 
     def environ_copied(self) -> set[str]:
@@ -194,6 +207,11 @@ class Plan:
             f" This is for job {scope.first_proc + job}, from row {scope.rows.number(row) + 1} of the items "
             f"queued at {scope.origin()}: {quoted(scope.rows.text(row))}."
         )
+
+
+def _sample(size: int) -> Iterable[int]:
+    """The first jobs, and about as many again spread over the rest. Up to twice `_SAMPLED`, that is all of them."""
+    return chain(range(min(size, _SAMPLED)), range(_SAMPLED, size, max(1, (size - 1) // _SAMPLED)))
 
 
 def _check_length(length: int) -> None:

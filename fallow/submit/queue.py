@@ -1,4 +1,4 @@
-"""Reads a queue statement: `queue [count] [variables] [in | from | matching [files | dirs]] [slice] items`."""
+"""Reads a queue statement: `queue [count] [variables] [in | from [table] | matching [files | dirs]] [slice] items`."""
 
 import io
 import re
@@ -13,14 +13,20 @@ from fallow.submit import items, values
 from fallow.submit.scope import AUTOMATIC
 from fallow.submit.template import Definition, Queue
 
-STATEMENT = re.compile(r"queue(?![\w.])\s*(.*)", re.IGNORECASE | re.DOTALL)
+STATEMENT = re.compile(r"(?:queue|iterate|iter)(?![\w.])\s*(.*)", re.IGNORECASE | re.DOTALL)
 
 _KEYWORD = re.compile(r"(?<![^\s,)])(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
-_VARIABLES = re.compile(r"(?<![^\s)])[^\W\d][\w.]*+(?:[\s,]++[^\W\d][\w.]*+)*+[\s,]*+$")
-_KIND = re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE)
+_VARIABLES = re.compile(r"(?<![^\s),])[^\W\d][\w.]*+(?:[\s,]++[^\W\d][\w.]*+)*+[\s,]*+$")
+_KINDS = {
+    "matching": re.compile(r"(files|dirs|any)(?![^\s(\[])\s*", re.IGNORECASE),
+    "from": re.compile(r"(table(?:\([^()]*\)|(?=[\s\[])))\s*(?=[^\s#])", re.IGNORECASE),
+}
 _BOUND = r"\s*([-+]?[0-9]{1,18})?\s*"
 _SLICE = re.compile(rf"\[{_BOUND}:{_BOUND}(?::{_BOUND})?\]\s*")
 _INDEX = re.compile(r"\[\s*-?[0-9]+\s*\]\s+\S")
+_BROKEN_SLICE = re.compile(r"\[[^\](]*+\]?\s*\(|\[[^\]]*:[^\]]*\]\s")
+# Not after a letter, where the backslash ends the name of a Windows folder.
+_CONTINUATION = re.compile(rb"(?<=[ \t,])\\[ \t]*\n[ \t]*")
 _WORD = re.compile(r"[^ \t\r\n,]+")
 _COMMENT = re.compile(r"(?<=\))\s*#[^)]*$|(?<=\))\s+#\s.*|(?<=^\()\s+#\s.*")
 _BARE_COMMENT = re.compile(r"\s#(\s.*)?$")
@@ -45,7 +51,13 @@ class QueueReader:
         rows, selected = b"", range(0)
         if keyword:
             head, variables = _variables(head)
-            rows, selected = self._rows(keyword, tail, len(variables), statement)
+            kind, selection, tail = _options(keyword, tail)
+            if keyword == "from":
+                variables, found = self._from(tail, kind, variables, statement)
+            else:
+                found = self._words(keyword, tail, kind, statement)
+            variables = variables or ("Item",)
+            rows, selected = _select(_joined(found), selection)
         count = _count(head)
         if count == 0 or (keyword and not rows):
             self._warnings.append(f"{origin}: this statement queues no jobs.")
@@ -84,34 +96,31 @@ class QueueReader:
         # Left in an item as it is, to be expanded for each job.
         return f"$(DOLLAR)({name})" if value is None and name in AUTOMATIC else value
 
-    def _rows(self, keyword: str, tail: str, columns: int, statement: Statement) -> tuple[bytes, range]:
-        kind, selection, tail = _options(keyword, tail)
-        if not tail:
-            raise MacroError(f"`{keyword}` needs something after it, as in `queue x in (a, b)` or `from list.txt`.")
-        found: Iterable[bytes]
-        if keyword == "from":
-            found = self._lines(tail, statement)
-            # A spreadsheet saves an empty row as its separators.
-            blank = b" \t\r\n,;" if columns > 1 else None
-            found = (line.strip() for line in found if line.strip(blank))
-        else:
-            lines = _bracketed(tail, statement.following) if tail[0] == "(" else [_BARE_COMMENT.sub("", tail)]
-            words = (word for line in lines for word in _WORD.findall(line))
-            found = map(str.encode, words) if keyword == "in" else self._matches(words, kind, statement)
-        rows = _joined(found)
-        selected = range(rows.count(b"\n"))[selection]
-        if selection != slice(None):
-            rows = _joined(row[:-1] for row in islice(io.BytesIO(rows), selected.start, selected.stop, selected.step))
-        return rows, selected
-
-    def _lines(self, source: str, statement: Statement) -> Iterable[bytes]:
+    def _from(
+        self, source: str, kind: str, variables: tuple[str, ...], statement: Statement
+    ) -> tuple[tuple[str, ...], Iterable[bytes]]:
+        """The variables, which a table may name itself, and the rows."""
         if source[0] == "(":
-            return map(str.encode, _bracketed(source, statement.following))
-        if not source.endswith("|"):
-            source = values.unquoted(_BARE_COMMENT.sub("", source).strip())
-        if source == "-" and statement.origin.file == items.STANDARD_INPUT:
-            return (line.text.encode() for line in statement.following)
-        return items.listed_in(source, self._folder, self._environ)
+            name, data = "the list", _joined(map(str.encode, _bracketed(source, statement.following)))
+        else:
+            name = source if source.endswith("|") else values.unquoted(_BARE_COMMENT.sub("", source).strip())
+            if name == "-" and statement.origin.file == items.STANDARD_INPUT:
+                data = _joined(line.text.encode() for line in statement.following)
+            else:
+                data = items.listed_in(name, self._folder, self._environ)
+        if kind:
+            from fallow.submit import tables  # Few submits need it, or the csv module.
+
+            return tables.read(data, name, kind, variables)
+        lines = io.BytesIO(_CONTINUATION.sub(b"", data) if b"\\" in data else data)
+        # A spreadsheet saves an empty row as its separators.
+        blank = b" \t\r\n,;" if len(variables) > 1 else None
+        return variables, (line.strip() for line in lines if line.strip(blank))
+
+    def _words(self, keyword: str, tail: str, kind: str, statement: Statement) -> Iterable[bytes]:
+        lines = _bracketed(tail, statement.following) if tail[0] == "(" else [_BARE_COMMENT.sub("", tail)]
+        words = (word for line in lines for word in _WORD.findall(line))
+        return map(str.encode, words) if keyword == "in" else self._matches(words, kind, statement)
 
     def _matches(self, patterns: Iterable[str], kind: str, statement: Statement) -> Iterable[bytes]:
         found: dict[bytes, None] = {}
@@ -133,11 +142,11 @@ def _cut(text: str) -> tuple[str, str, str]:
 def _variables(head: str) -> tuple[str, tuple[str, ...]]:
     found = _VARIABLES.search(head)
     if not found:
-        return head, ("Item",)
+        return head, ()
     names = _WORD.findall(found[0])
     if len(set(map(str.lower, names))) < len(names):
         raise MacroError("two variables have the same name. Give each column its own.")
-    return head[: found.start()].strip(), tuple(names)
+    return head[: found.start()].strip(" \t,"), tuple(names)
 
 
 def _count(text: str) -> int:
@@ -154,11 +163,11 @@ def _count(text: str) -> int:
 
 
 def _options(keyword: str, tail: str) -> tuple[str, slice, str]:
-    """Take `files` or `dirs` and the slice, in either order, off the front."""
+    """Take the slice and the kind (`files`, `dirs` or `table(...)`), in either order, off the front."""
     kind, selection = "", slice(None)
     while True:
-        if keyword == "matching" and not kind and (found := _KIND.match(tail)):
-            kind = found[1].lower()
+        if not kind and keyword in _KINDS and (found := _KINDS[keyword].match(tail)):
+            kind = found[1] if keyword == "from" else found[1].lower()
         elif selection == slice(None) and (found := _SLICE.match(tail)):
             selection = slice(*(int(bound) if bound else None for bound in found.groups()))
             if selection.step is not None and selection.step < 1:
@@ -168,9 +177,18 @@ def _options(keyword: str, tail: str) -> tuple[str, slice, str]:
         tail = tail[found.end() :]
     if keyword != "matching" and _INDEX.match(tail):
         raise MacroError("a slice needs a colon. Write [2:3] for the third item alone, or [2:] for it and the rest.")
-    if keyword == "from" and re.match(r"table(\s*\(|\s+\S)", tail, re.IGNORECASE):
-        raise MacroError("Fallow does not read `from table`. Name the columns, as in `queue a, b from [1:] list.csv`.")
+    if _BROKEN_SLICE.match(tail):
+        raise MacroError("this slice is not understood. Write [start:stop] or [start:stop:step], with whole numbers.")
+    if not tail:
+        raise MacroError(f"`{keyword}` needs something after it, as in `queue x in (a, b)` or `from list.txt`.")
     return kind, selection, tail
+
+
+def _select(rows: bytes, selection: slice) -> tuple[bytes, range]:
+    selected = range(rows.count(b"\n"))[selection]
+    if selection != slice(None):
+        rows = _joined(row[:-1] for row in islice(io.BytesIO(rows), selected.start, selected.stop, selected.step))
+    return rows, selected
 
 
 def _bracketed(opening: str, following: Iterator[Line]) -> Iterator[str]:

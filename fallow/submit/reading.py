@@ -1,6 +1,7 @@
 """Turns a submit file into a template. All that depends on the moment or the machine is settled here, once."""
 
 import os
+import platform
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -88,7 +89,7 @@ def read_submit(
         file=file,
         opsys=detected.opsys(),
         arch=detected.arch(),
-        domain=domain or _host_name(),
+        domain=domain or platform.node(),
         seed=int.from_bytes(os.urandom(7)),
         queues=tuple(queues),
     )
@@ -100,24 +101,16 @@ def read_submit(
 def _automatic(submit_file: str) -> dict[str, str]:
     now = time.time()
     year, month, day = time.strftime("%Y %m %d", time.localtime(now)).split()
-    opsys = detected.opsys()
+    detectors = detected.detectors("SUBMIT", {})
     return {
         "SUBMIT_FILE": submit_file,
         "SUBMIT_TIME": str(int(now)),
         "YEAR": year,
         "MONTH": month,
         "DAY": day,
-        "OPSYS": opsys,
-        "ARCH": detected.arch(),
-        "IsLinux": str(opsys == "LINUX").lower(),
-        "IsWindows": str(opsys == "WINDOWS").lower(),
+        **{name: "1" if detectors[name]() else "0" for name in ("IsLinux", "IsWindows")},
+        **{name: str(detectors[name]()) for name in ("ARCH", "OPSYS", "OPSYSANDVER", "OPSYSMAJORVER", "OPSYSVER")},
     }
-
-
-def _host_name() -> str:
-    import platform
-
-    return platform.node()
 
 
 def _take_queue(appends: Sequence[str], queue: str | None) -> tuple[list[str], str | None]:

@@ -3,6 +3,7 @@
 import io
 import re
 from array import array
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
@@ -13,7 +14,9 @@ MAX_VARIABLES = 1000
 MAX_ROW = 2**18
 
 _SEPARATOR = re.compile(r"[ \t]*,[ \t]*|[ \t]+")
-_UNIT_SEPARATOR = "\x1f"
+_SHAPES_KEPT = 2**14
+UNIT_SEPARATOR = "\x1f"
+"""In a row that has one, the only thing that divides it."""
 MACRO = re.compile(rb"\$\w*\(")
 
 
@@ -42,11 +45,22 @@ class Rows:
         if wanted < 2:
             return [self.text(row)] if wanted else []
         text = self.text(row)
-        if _UNIT_SEPARATOR in text:
-            found = [field.strip(" \t") for field in text.split(_UNIT_SEPARATOR, wanted - 1)]
+        if UNIT_SEPARATOR in text:
+            found = [field.strip(" \t") for field in text.split(UNIT_SEPARATOR, wanted - 1)]
         else:
             found = _SEPARATOR.split(text, wanted - 1)
         return found if len(found) == wanted else found + [""] * (wanted - len(found))
+
+    def one_of_each_shape(self, interchangeable: bytes) -> Iterator[int]:
+        """Leaves out rows that differ from an earlier one only by exchanges among these characters."""
+        shapes = self.queue.rows.translate(bytes.maketrans(interchangeable, interchangeable[:1] * len(interchangeable)))
+        seen: set[bytes] = set()
+        for row, shape in enumerate(io.BytesIO(shapes)):
+            if shape not in seen:
+                if len(seen) == _SHAPES_KEPT:
+                    seen.clear()
+                seen.add(shape)
+                yield row
 
     def number(self, row: int) -> int:
         """What $(Row) gives."""

@@ -5,7 +5,7 @@ its fields and then each of its attributes; None leaves one unset.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from fallow.classad import Expression, unparse
@@ -23,9 +23,7 @@ DEFAULTS: Values = {command.name: command.default for command in COMMANDS if com
 
 _IDLE, _HELD = 1, 5
 _SUBMITTED_ON_HOLD = 15
-_OPSYS_NAMES = frozenset(
-    f"opsys{suffix}" for suffix in ("", "andver", "ver", "majorver", "name", "longname", "shortname", "legacy")
-)
+_OPSYS_NAMES = frozenset(f"opsys{suffix}" for suffix in ("", "andver", "name", "longname", "shortname", "legacy"))
 
 
 class Rule(NamedTuple):
@@ -128,7 +126,10 @@ def _signal(given: Values, _: Submitter) -> tuple[object, ...]:
 
 def _requirements(resources: Mapping[str, str], given: Values, submitter: Submitter) -> tuple[object, ...]:
     own = given.get("requirements")
-    mentioned = {each.name for each in own.references if each.scope != "my"} if isinstance(own, Expression) else set()
+    references = own.references if isinstance(own, Expression) else ()
+    if any(each.name == "requirements" and each.scope != "target" for each in references):
+        raise BadValueError("`requirements` refers to itself. To add to its earlier value, write $(requirements).")
+    mentioned = {each.name for each in references if each.scope != "my"}
     clauses = [] if own is None else [unparse(own)]
     if "arch" not in mentioned:
         clauses.append(f"TARGET.Arch == {unparse(submitter.template.arch)}")
@@ -146,7 +147,11 @@ def _requirements(resources: Mapping[str, str], given: Values, submitter: Submit
         clauses += ["TARGET.FileSystemDomain == MY.FileSystemDomain", "stringListMember(MY.Owner, TARGET.InPlaceUsers)"]
     elif given["universe"] == "vanilla":
         clauses.append("TARGET.HasFileTransfer")
-    return (values.expression(" && ".join(f"({clause})" for clause in clauses)),)
+    return (_shared_expression(" && ".join(f"({clause})" for clause in clauses)),)
+
+
+# Jobs that differ only in how much they request share one expression, parsed and compiled once.
+_shared_expression = lru_cache(maxsize=16)(values.expression)
 
 
 def _override(resource: str) -> str:
@@ -201,7 +206,7 @@ def rules_for(commands: Mapping[str, Command], constants: Values, submitter: Sub
 
     if "log" in commands:
         log = constants.get("log", "varies")
-        follows_folder = log is not None and submitter.join("folder", log) != log
+        follows_folder = log is not None and submitter.join("a", log) != submitter.join("b", log)
         yield Rule(("log", "initialdir") if follows_folder else ("log",), ("log",), ("UserLog",), _log)
 
     if "should_transfer_files" in commands and constants.get("should_transfer_files", Transfer.NO) is Transfer.NO:

@@ -19,8 +19,13 @@ _EVALUATION_STEPS = 100
 _EVALUATION = re.compile(r"\$(?:INT|REAL|STRING|EVAL|SUBSTR|CHOICE|RANDOM_INTEGER)\(")
 
 COUNTERS = ("process", "procid", "step", "row", "itemindex")
-_DERIVED = {"clusterid": "$(Cluster)", "joblistid": "$(Cluster)", "jobid": "$(Cluster).$(Process)"}
-AUTOMATIC = frozenset((*COUNTERS, *_DERIVED, "cluster", "item", "node", "dollar"))
+_CLUSTER = ("cluster", "clusterid")
+_DERIVED = {
+    "jobid": "$(ClusterId).$(ProcId)",
+    "request_cpus": "$(RequestCpus)",
+    "request_memory": "$(RequestMemory)",
+}
+AUTOMATIC = frozenset((*COUNTERS, *_CLUSTER, *_DERIVED, "item", "node", "dollar"))
 
 Live = Sequence[int | str]
 """What differs from job to job: the COUNTERS, then the values of the statement's variables."""
@@ -79,10 +84,8 @@ class Scope:
         self._statement = statement
         self._cluster_id = cluster_id
 
-        # As in HTCondor, a file may redefine any automatic macro but Process and Cluster, and an item hides them all.
-        self.slots = {
-            name: slot for slot, name in enumerate(COUNTERS) if name == "process" or not history.at(statement, name)
-        }
+        # As in HTCondor, a file may redefine any automatic macro, and a statement's variables hide both.
+        self.slots = {name: slot for slot, name in enumerate(COUNTERS) if not history.at(statement, name)}
         """For each name that a job gives its own value, where that is in `live`."""
         self.slots |= {name.lower(): slot for slot, name in enumerate(self.queue.variables, len(COUNTERS))}
 
@@ -90,16 +93,15 @@ class Scope:
         """The commands in force, each with the lower-case name under which it was given."""
         for command in history.commands.values():
             for name in map(str.lower, command.names):
-                if name in self.slots or self.written(name) is not None:
+                if name in self.slots or history.at(statement, name):
                     self.commands[command.name] = (command, name)
                     break
 
     def written(self, name: str) -> str | None:
         """The unexpanded value of a name that is not in `slots`."""
-        if name == "cluster":
-            return str(self._cluster_id)
-        found = self._history.at(self._statement, name)
-        return found[1] if found else _DERIVED.get(name)
+        if found := self._history.at(self._statement, name):
+            return found[1]
+        return str(self._cluster_id) if name in _CLUSTER else _DERIVED.get(name)
 
     def origin(self, command: str | None = None) -> Origin:
         """Where a command was written. Failing that, where the queue statement was."""

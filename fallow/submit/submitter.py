@@ -2,6 +2,8 @@
 
 import ntpath
 import posixpath
+import re
+from collections.abc import Callable
 
 from fallow.classad.words import join_words
 from fallow.submit.lists import NamePatterns
@@ -12,7 +14,7 @@ class Submitter:
     def __init__(self, template: Template) -> None:
         self.template = template
         windows = template.opsys == "WINDOWS"
-        self.join = ntpath.join if windows else posixpath.join
+        self.join: Callable[[str, str], str] = ntpath.join if windows else _posix_join
         self.environment_separator = "|" if windows else ";"
         self._copied: tuple[NamePatterns | None, dict[str, str], dict[str, str]] = (None, {}, {})
 
@@ -25,6 +27,12 @@ class Submitter:
             variables = patterns.select(self.template.environ)
             copied = self._copied = (patterns, variables, environment_words(variables))
         return copied[1:]
+
+
+def _posix_join(folder: str, name: str, /) -> str:
+    # `matching dirs` ends each item with a slash, so `$(dir)/log` has two.
+    path = posixpath.join(folder, name)
+    return re.sub("//+", "/", path) if "//" in path else path
 
 
 def environment_words(variables: dict[str, str]) -> dict[str, str]:

@@ -18,11 +18,14 @@ KIB = 2**10
 MIB = 2**20
 _UNITS = {"b": 1, "k": KIB, "m": MIB, "g": 2**30, "t": 2**40}
 _SIZE = re.compile(r"\+?([0-9]{0,18})(?:\.([0-9]{0,18}))?\s*([kmgt](?:i?b|i)?|b)?", re.IGNORECASE)
+RETRY_SIZES = re.compile(r"([0-9.]+\s*[A-Za-z]+)(?:\s*,\s*[0-9.]+\s*[A-Za-z]+)+")
+"""`1GB, 4GB`: what to ask for at first, and after running out."""
 _NUMBER_WITH_COMMA = re.compile(r"[0-9]+,[0-9][0-9,.]*\s*[A-Za-z]*")
 _NUMBER_WITH_WORD = re.compile(r"[0-9.]+\s*[A-Za-z]+")
 # The commonest values of a sweep, which are not worth a trip through the parser for each job.
 _PLAIN = re.compile(r'"([^"\\]*)"|(0|-?[1-9][0-9]{0,17})|(-?(?:0|[1-9][0-9]{0,17})\.[0-9]{1,18})')
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,18}")
+_BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
 UNREPEATABLE = re.compile(r"\b(?:(?:time|formatTime|absTime)\s*\(\s*\)|random\s*\(|CurrentTime\b)", re.IGNORECASE)
 UNREPEATABLE_ADVICE = (
@@ -84,7 +87,7 @@ def _constant(text: str) -> object:
 
 
 def integer(text: str) -> int:
-    value = _constant(text)
+    value = int(text) if _DECIMAL.fullmatch(text) else _constant(text)
     if isinstance(value, int | float) and math.isfinite(value) and abs(value) < 2**63:
         return int(value)
     raise BadValueError("Give a whole number, or arithmetic that comes to one.")
@@ -125,6 +128,8 @@ def size(text: str, unit: int) -> Scalar | Expression | None:
 
 def _size(text: str, unit: int) -> Scalar | Expression | None:
     text = _uncommented(text)
+    if retries := RETRY_SIZES.fullmatch(text):
+        text = retries[1]
     if (match := _SIZE.fullmatch(text)) and (match[1] or match[2]):
         decimals = match[2] or ""
         scale = _UNITS[match[3][0].lower()] if match[3] else unit

@@ -68,11 +68,14 @@ class Text(NamedTuple):
     first: str
     """For the first job."""
     varies: Level = Level.STATEMENT
-    checked: Level = Level.STATEMENT
-    """How often it has to be converted to find every mistake, beyond the first job and the last."""
     form: str | None = None
     """If it is made by plain substitution: a format string that takes a job's live values."""
-    reads_environ: bool = False
+    reads_items: bool = False
+    """Whether it may hold items that differ between rows."""
+    computed: bool = False
+    """Whether something that varies may be evaluated, drawn at random, or used as a name."""
+    hides_environ: bool = False
+    """Whether only expanding it for each job can tell which variables it reads through $ENV()."""
 
 
 class Survey:
@@ -101,27 +104,40 @@ class Survey:
             if expander.functions:
                 self._trace(name)  # for its refusal of time() and random()
             return Text(first)
-        varies, checked, plain, reads_environ = self._trace(name)
-        return Text(first, varies, checked, self._form(name) if plain else None, reads_environ)
+        text, plain = self._trace(name)
+        return text._replace(first=first, form=self._form(name) if plain else None)
 
-    def _trace(self, start: str) -> tuple[Level, Level, bool, bool]:
-        varies = checked = Level.STATEMENT
-        plain, reads_environ = True, False
+    def _trace(self, start: str) -> tuple[Text, bool]:
+        """What any job could make of a macro, and whether that is plain substitution."""
+        varies = Level.STATEMENT
+        examined = reads_items = computed = hides_environ = False
         for found in self._reach(start):
             if isinstance(found, Call):
-                reads_environ |= found.function == "ENV"
-                if found.function.startswith("RANDOM"):
-                    varies, checked, plain = self._by_job, self._by_job, False
-                continue
-            is_item = isinstance(found.name, str) and self._scope.slots.get(found.name, 0) >= len(COUNTERS)
-            level = self._levels.get(found.name, Level.STATEMENT) if isinstance(found.name, str) else None
-            if level is None or (level and is_item and self._scope.rows.hold_macros):
-                varies, checked, plain, reads_environ = self._by_job, self._by_job, False, True
-            elif level:
-                varies = max(varies, level)
-                checked = max(checked, level) if is_item or found.examined else checked
-                plain &= not found.examined
-        return varies, checked, plain, reads_environ
+                if found.function == "ENV":
+                    hides_environ |= not self._note_variable(found)
+                elif found.function.startswith("RANDOM"):
+                    varies, computed = self._by_job, True
+            elif not isinstance(found.name, str) or (self._is_item(found.name) and self._scope.rows.hold_macros):
+                varies, computed, hides_environ = self._by_job, True, True
+                reads_items = self._scope.rows.count > 1
+            elif found.name in self._levels:
+                varies = max(varies, self._levels[found.name])
+                reads_items |= self._is_item(found.name)
+                examined |= found.examined
+                computed |= found.evaluated
+        computed |= examined and hides_environ
+        return Text("", varies, None, reads_items, computed, hides_environ), not (examined or computed)
+
+    def _is_item(self, name: str) -> bool:
+        return name in self._levels and self._scope.slots[name] >= len(COUNTERS)
+
+    def _note_variable(self, call: Call) -> bool:
+        """Record the variable that $ENV() reads, if its name is written out."""
+        match call.arguments[0]:
+            case (str(text), *rest) if ":" in text or not rest:
+                self._scope.getenv(text.partition(":")[0].strip())
+                return True
+        return False
 
     def _reach(self, start: str) -> Iterator[Mention | Call]:
         first = Mention(start, False, False)
