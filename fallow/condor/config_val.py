@@ -115,13 +115,13 @@ def _summarise(config: Config) -> None:
 
 
 def _dump(config: Config, line: CommandLine) -> None:
+    try:
+        patterns = [re.compile(word, re.IGNORECASE) for word in line.words or ("",)]
+    except re.error as error:
+        raise FallowError(f"-dump takes regular expressions, and {error.pattern!r} is not one: {error}.") from None
     print(f"# Configuration from machine: {config.get(settings.FULL_HOSTNAME)}")
-    for word in line.words or ("",):
-        try:
-            pattern = re.compile(word, re.IGNORECASE)
-        except re.error as error:
-            raise FallowError(f"-dump takes regular expressions, and {word!r} is not one: {error}.") from None
-        print(f"\n# Parameters with names that match {word}:" if word else "")
+    for pattern in patterns:
+        print(f"\n# Parameters with names that match {pattern.pattern}:" if pattern.pattern else "")
         for name in filter(pattern.search, config.names()):
             _dump_one(config, name, line)
     if not line.has("verbose"):

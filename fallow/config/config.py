@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fallow.config import settings
-from fallow.config.kinds import EXPRESSION, Setting, T
+from fallow.config.kinds import ATTRIBUTE, Setting, T
 from fallow.config.table import DEFAULT, DEFAULTS, ConfigTable
 from fallow.macros import Expander, FileError, Macro, MacroError, Origin, Reader
 from fallow.macros.values import evaluate
@@ -35,7 +35,7 @@ class Config:
         try:
             return setting.kind.read(text)
         except ValueError as error:
-            raise self._mistake(macro, expander, f"{error}{_hints(text, expander)}") from None
+            raise self._mistake(macro, expander, _with_hints(str(error), text, expander)) from None
 
     def expand(self, name: str) -> str | None:
         """Any macro's text. One that is empty counts as not defined."""
@@ -44,7 +44,7 @@ class Config:
 
     def expression(self, name: str) -> "Expression | None":
         """Any macro as a ClassAd expression."""
-        return self.get(Setting(name, EXPRESSION, "", "")) if self.expand(name) else None
+        return self.get(Setting(name, ATTRIBUTE, "", "")) if self.expand(name) else None
 
     def definition(self, name: str) -> Macro | None:
         """A macro as it was written."""
@@ -111,8 +111,8 @@ class Config:
             return True
 
 
-def _hints(text: str, expander: Expander) -> str:
+def _with_hints(problem: str, text: str, expander: Expander) -> str:
     hints = [f" $({name}) is not defined: define it, or correct its name." for name in sorted(expander.undefined)]
-    if " #" in text or "\t#" in text:
+    if (" #" in text or "\t#" in text) and "comment" not in problem:
         hints.append(" A comment needs a line of its own.")
-    return "".join(hints)
+    return problem + "".join(hints)

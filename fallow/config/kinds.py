@@ -99,11 +99,18 @@ def _expression(text: str) -> "Expression":
     try:
         return parse(_text(text))
     except ClassAdSyntaxError as error:
-        raise ValueError(f"{quoted(text)} is not an expression: {str(error).removesuffix('.')}.") from None
+        raise ValueError(f"{str(error).removesuffix('.')}.") from None
 
 
+def _policy_expression(text: str) -> "Expression":
+    if re.fullmatch(r'"[^"]*"', text):  # valid, but never true: a SUSPEND like this would never make way for the owner
+        raise ValueError(f"{quoted(text)} is a piece of text, not an expression. Remove the quotes.")
+    return _expression(text)
+
+
+ATTRIBUTE = Kind("ClassAd expression or text in quotes", _expression)
 BOOLEAN = Kind("true or false", boolean)
-EXPRESSION = Kind("ClassAd expression", _expression)
+EXPRESSION = Kind("ClassAd expression", _policy_expression)
 LIST = Kind("list", _words, may_be_empty=True)
 MEBIBYTES = Kind("size in MiB", _mebibytes)
 OPTIONAL_TEXT: Kind[str | None] = Kind("text", lambda text: text or None, may_be_empty=True)

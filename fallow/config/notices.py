@@ -36,6 +36,7 @@ _UNUSED = {
         "SUBMIT_ATTRS SUBMIT_EXPRS APPEND_* MOUNT_UNDER_SCRATCH *CGROUP* USER_CONFIG_FILE CONDOR_ADMIN"
     ),
 }
+_PREFIXES = ("", "startd", "manager", "tool")
 _MAX_COMPARED = 2000
 
 
@@ -61,6 +62,11 @@ def notices(table: ConfigTable, tested: Iterable[str]) -> list[Notice]:
                     found += [_notice(macro, f"lists {name}, which is not defined") for name in missing]
         referred_to |= {*expander.names, *(name.lower() for name in setting.also)}
     idle = [macro for macro in table if _bare(macro) not in DEFAULTS and _bare(macro) not in referred_to]
+    found += [
+        _notice(macro, "has no effect in Fallow: the prefixes are STARTD for the agent, MANAGER and TOOL")
+        for macro in table
+        if _bare(macro) in DEFAULTS and macro.name.lower().rpartition(".")[0] not in _PREFIXES
+    ]
     return [*found, *_about_idle(idle[:_MAX_COMPARED])]
 
 

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from fallow import HTCONDOR_VERSION
 from fallow.macros.errors import FileError, MacroError, Origin, quoted
@@ -55,13 +54,13 @@ def holds(condition: str, is_defined: Callable[[str], bool]) -> bool:
         ) from None
 
 
-@dataclass
-class _Block:
-    origin: Origin
-    active: bool = False
-    settled: bool = False
-    """No later branch can be taken."""
-    in_else: bool = False
+class _Block:  # not a dataclass, whose import would slow the start of every command
+    def __init__(self, origin: Origin, settled: bool) -> None:
+        self.origin = origin
+        self.settled = settled
+        """No later branch can be taken."""
+        self.active = False
+        self.in_else = False
 
 
 class Branches:
