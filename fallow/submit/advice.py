@@ -94,8 +94,9 @@ class _Review:
                     yield from self._definition(definition.name, definition.value, origin, seen)
             yield from self._items(queue)
         for name, origin in islice(self._undefined.items(), _MAX_WARNINGS):
-            if guess := nearest(name, [*AUTOMATIC, *islice(self._defined, 1000)]):
-                yield f"$({name})", origin, f"$({name}) is not defined, so it is empty. Did you mean $({guess})?"
+            guess = nearest(name, [*AUTOMATIC, *islice(self._defined, 1000)])
+            fix = f"Did you mean $({guess})?" if guess else f"Define it, or write $({name}:) if that is intended."
+            yield f"$({name})", origin, f"$({name}) is not defined, so it is empty. {fix}"
         for definition in after_last:
             message = f"`{definition.name}` comes after the last queue statement, so it has no effect. Move it up."
             yield f"late {definition.name}", Origin(definition.file, definition.line), message

@@ -21,6 +21,8 @@ def doubt_about_rows(queue: Queue) -> str | None:
     rows = Rows(replace(queue, rows=b"".join(islice(io.BytesIO(queue.rows), _ROWS_SAMPLED))))
     texts = [rows.text(row) for row in range(rows.count)]
     table = [rows.fields(row) for row in range(rows.count)]
+    if comment := next((text for text in texts if text.startswith("# ")), None):
+        return f"{quoted(comment)} makes a job, because a file of items has no comments. Remove the line."
     if len(queue.variables) > 1 and UNIT_SEPARATOR not in texts[0] and (doubt := _division(queue, texts, table)):
         return doubt
     if _starts_with_heading(queue, table):
@@ -57,8 +59,9 @@ def _division(queue: Queue, texts: list[str], table: list[list[str]]) -> str | N
             return f"quotes in {quoted(text)} are kept, and commas and spaces inside them divide it. {_USE_TABLE}"
         if fields[-1].endswith(","):
             return f"the commas at the end of {quoted(text)} are part of {last}. {_USE_TABLE}"
-        for separator in ",\t":
-            cells = text.split(separator)
-            if len(cells) == len(fields) and any(" " in cell.strip() for cell in cells[:-1]):
-                return f"spaces divide {quoted(text)} too, so {last} is {quoted(fields[-1])}. {_USE_TABLE}"
+    for separator in ",\t":
+        if all(text.count(separator) == len(queue.variables) - 1 for text in texts):
+            for text, fields in zip(texts, table, strict=True):
+                if any(" " in cell.strip() for cell in text.split(separator)[:-1]):
+                    return f"spaces divide {quoted(text)} too, so {last} is {quoted(fields[-1])}. {_USE_TABLE}"
     return None

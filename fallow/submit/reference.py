@@ -1,4 +1,4 @@
-"""Makes the reference section of docs/submit-files.md: `python -m fallow.submit.reference`."""
+"""Makes the end of docs/submit-files.md: `python -m fallow.submit.reference`."""
 
 import textwrap
 
@@ -6,15 +6,16 @@ from fallow.submit.commands import COMMANDS
 
 
 def reference() -> str:
-    lines = ["| Command | Other names | Attribute | Meaning |", "|---|---|---|---|"]
+    lines = ["## Commands", "", "| Command | Other names | Attribute | Meaning |", "|---|---|---|---|"]
     for command in COMMANDS:
         if command.honoured:
             aliases = ", ".join(f"`{alias}`" for alias in command.aliases)
             lines.append(f"| `{command.name}` | {aliases} | `{command.attribute}` | {command.help} |")
-    for opening, sets_attribute in (("These set their attribute, and warn", True), ("These only warn", False)):
+    lines += ["", "## Commands that are accepted but ignored", "", "Each gets a warning, and the jobs run without it."]
+    for opening, sets_attribute in (("These set their attribute in the job's ad", True), ("These do not", False)):
         names = (each.name for each in COMMANDS if not each.honoured and bool(each.attribute) == sets_attribute)
         listed = ", ".join(f"`{name}`" for name in sorted(names))
-        lines += ["", textwrap.fill(f"{opening} that Fallow does not act on them: {listed}.", 120)]
+        lines += ["", textwrap.fill(f"{opening}: {listed}.", 120)]
     return "\n".join(lines) + "\n"
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from fallow.macros import MacroError
@@ -24,7 +25,7 @@ _Record = tuple[int, list[str]]
 
 
 class _Layout(NamedTuple):
-    separator: str = ","
+    separator: str | None = None
     header: int | None = 0
     """How many rows, blank ones aside, are above the heading. None if there is no heading."""
 
@@ -32,14 +33,12 @@ class _Layout(NamedTuple):
 def read(data: bytes, source: str, kind: str, variables: tuple[str, ...]) -> tuple[tuple[str, ...], Iterator[bytes]]:
     """The variables and the rows. `kind` is `table` or `table(options)`, and `variables` may be empty."""
     layout = _layout(kind[len("table(") : -1].strip())
-    records = _records(data, source, layout.separator)
+    records = _records(data, source, layout.separator or _separator(data, layout.header))
     if layout.header is not None:
         heading = next((values for place, (_, values) in enumerate(records) if place == layout.header), None)
         if heading is None:
             raise MacroError(f"{source} has no heading. Put the columns' names above the items.")
-        _check_separator(heading, source, layout.separator)
-        if {name.lower() for name in variables} <= {name.lower() for name in heading}:
-            variables = _names(heading, source)
+        variables = _variables(variables, heading, source)
     return variables, _rows(records, source, len(variables) or 1)
 
 
@@ -78,25 +77,27 @@ def _records(data: bytes, source: str, separator: str) -> Iterator[_Record]:
         raise MacroError(f"line {line} of {source} cannot be read: {error}. Check its quotes.") from None
 
 
-def _check_separator(heading: list[str], source: str, separator: str) -> None:
-    for other, written in ((";", ";"), ("\t", "\\t"), (",", ","), ("|", "|")):
-        if len(heading) == 1 and other in heading[0] and other != separator:
-            raise MacroError(
-                f"the heading of {source}, {quoted(heading[0])}, has another separator. "
-                f"Write `from table(sep={written})`."
-            )
+def _separator(data: bytes, header: int | None) -> str:
+    """A heading holds only names, so the mark between them can be nothing else."""
+    lines = (line for line in io.BytesIO(data) if line.strip(b" \t\n,;"))
+    heading = b"" if header is None else next(islice(lines, header, None), b"")
+    return next((mark for mark in ",;\t" if mark.encode() in heading), ",")
 
 
-def _names(heading: list[str], source: str) -> tuple[str, ...]:
-    seen = set()
-    for column, name in enumerate(heading, 1):
-        if not _VARIABLE.fullmatch(name) or name.lower() in seen:
+def _variables(given: tuple[str, ...], heading: list[str], source: str) -> tuple[str, ...]:
+    """The heading's names, unless the statement gives the columns others."""
+    columns = {name.lower(): column for column, name in reversed(list(enumerate(heading)))}
+    if missing := [name for name in given if name.lower() not in columns]:
+        if any(columns.get(name.lower(), column) != column for column, name in enumerate(given)):
+            raise MacroError(f"{source} has no column called `{missing[0]}`. Correct the name, or the heading.")
+        return given
+    for column, name in enumerate(heading):
+        if not _VARIABLE.fullmatch(name) or columns[name.lower()] != column:
             raise MacroError(
-                f"{quoted(name)}, the heading of column {column} of {source}, cannot name a variable of its own. "
-                "Name the columns yourself, as in `queue a, b from table FILE`, "
+                f"{quoted(name)}, the heading of column {column + 1} of {source}, cannot name a variable of its own. "
+                "Name all the columns yourself, as in `queue a, b from table FILE`, "
                 "or write `table(header=1)` if a title comes before the heading."
             )
-        seen.add(name.lower())
     return tuple(heading)
 
 
