@@ -1,9 +1,14 @@
 """What one expression may cost. Expressions come from users and run inside the manager."""
 
+from __future__ import annotations
+
 import time
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from fallow.classad.values import Operand
+
+if TYPE_CHECKING:
+    from regex import Pattern
 
 MAX_LENGTH: Final = 100_000
 MAX_NESTING: Final = 120
@@ -27,7 +32,7 @@ class Run:
     steps = 0
     depth = 0
     pattern_seconds = 0.0
-    patterns_paid_for: set[tuple[str, int]] | None = None
+    patterns: dict[tuple[str, str], Pattern[bytes] | None] | None = None
 
     def time(self) -> int:
         if self.now is None:

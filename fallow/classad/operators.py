@@ -5,7 +5,19 @@ import operator
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
-from fallow.classad.values import ERROR, NUMBERS, UNDEFINED, Duration, Instant, Operand, Record, Special, fold, wrap
+from fallow.classad.values import (
+    ERROR,
+    NUMBERS,
+    UNDEFINED,
+    Duration,
+    Instant,
+    Operand,
+    Record,
+    Special,
+    duration,
+    fold,
+    wrap,
+)
 
 Binary: TypeAlias = Callable[[Any, Any], Operand]
 
@@ -26,7 +38,7 @@ def truth(value: Operand) -> bool | Special:
     return UNDEFINED if value is UNDEFINED else ERROR
 
 
-def _mismatch(left: Operand, right: Operand) -> Special:
+def _mismatch(left: object, right: object) -> Special:
     """ERROR outranks UNDEFINED, which outranks a wrong type."""
     if left is ERROR or right is ERROR:
         return ERROR
@@ -98,20 +110,16 @@ def _divide(left: float, right: float) -> float:
     return left / right if right else left * math.copysign(math.inf, right)
 
 
-def _duration(seconds: float) -> Operand:
-    return Duration(seconds) if math.isfinite(seconds) else ERROR
-
-
 _TIME_ARITHMETIC: Final[dict[tuple[type, str, type], Binary]] = {
     (Instant, "+", Duration): lambda a, b: Instant(wrap(a.seconds + int(b.seconds)), a.offset),
     (Duration, "+", Instant): lambda a, b: Instant(wrap(b.seconds + int(a.seconds)), b.offset),
     (Instant, "-", Duration): lambda a, b: Instant(wrap(a.seconds - int(b.seconds)), a.offset),
-    (Instant, "-", Instant): lambda a, b: _duration(a.seconds - b.seconds),
-    (Duration, "+", Duration): lambda a, b: _duration(a.seconds + b.seconds),
-    (Duration, "-", Duration): lambda a, b: _duration(a.seconds - b.seconds),
-    **{(Duration, "*", number): lambda a, b: _duration(a.seconds * b) for number in (int, float)},
-    **{(number, "*", Duration): lambda a, b: _duration(a * b.seconds) for number in (int, float)},
-    **{(Duration, "/", number): lambda a, b: _duration(_divide(a.seconds, b)) for number in (int, float)},
+    (Instant, "-", Instant): lambda a, b: duration(a.seconds - b.seconds),
+    (Duration, "+", Duration): lambda a, b: duration(a.seconds + b.seconds),
+    (Duration, "-", Duration): lambda a, b: duration(a.seconds - b.seconds),
+    **{(Duration, "*", number): lambda a, b: duration(a.seconds * b) for number in (int, float)},
+    **{(number, "*", Duration): lambda a, b: duration(a * b.seconds) for number in (int, float)},
+    **{(Duration, "/", number): lambda a, b: duration(_divide(a.seconds, b)) for number in (int, float)},
 }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from fallow.classad import tree
 from fallow.classad.expression import Expression
 from fallow.classad.lexer import is_name
+from fallow.classad.limits import Run, weight
 from fallow.classad.values import Duration, Instant, Operand, Scope, Special, WrittenList
 
 
@@ -15,7 +16,7 @@ def unparse(value: object) -> str:
     return _LONG.show(value)
 
 
-def to_string(value: Operand) -> str | Special:
+def to_string(run: Run, value: Operand) -> str | Special:
     """The language's own conversion, which `string()` and `strcat()` use."""
     if type(value) is str or type(value) is Special:
         return value
@@ -23,12 +24,12 @@ def to_string(value: Operand) -> str | Special:
         return _instant(value)
     if type(value) is Duration:
         return _duration(value.seconds)
-    return _CONVERSION.show(value)
+    return _ConversionPrinter(run).show(value)
 
 
-def to_source(value: object) -> str:
+def to_source(run: Run, value: object) -> str:
     """What the language's `unparse()` gives."""
-    return _CONVERSION.show(value)
+    return _ConversionPrinter(run).show(value)
 
 
 class _Printer:
@@ -104,10 +105,25 @@ class _Printer:
 
 
 class _ConversionPrinter(_Printer):
+    """Pays as it goes, because a value that was cheap to make can hold one large ad many times over."""
+
     _ESCAPES = str.maketrans(
         {chr(code): f"\\{code:03o}" for code in (*range(32), 127)}
         | {character: "\\" + letter for character, letter in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)}
     )
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def show(self, value: object) -> str:
+        return self.paid(super().show(value))
+
+    def node(self, node: tree.Node) -> str:
+        return self.paid(super().node(node))
+
+    def paid(self, text: str) -> str:
+        self.run.spend(2 + weight(text))
+        return text
 
     def real(self, value: float) -> str:
         return f"{value:.15E}" if value else f"{value:.1f}"
@@ -117,7 +133,6 @@ class _ConversionPrinter(_Printer):
 
 
 _LONG = _Printer()
-_CONVERSION = _ConversionPrinter()
 
 
 def _named(node: tree.Named, parts: list[str]) -> str:

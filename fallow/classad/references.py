@@ -50,6 +50,9 @@ class _Surveyor:
             self.note("", node.key, roaming=True)
         elif isinstance(node, tree.Call):
             self.call(node, roaming, evals)
+            if node.key in ("evalineachcontext", "countmatches") and children:
+                self.pending.append((children[0], True, evals))
+                children = children[1:]
         self.pending.extend((child, roaming, evals) for child in children)
 
     def note(self, scope: str, key: str, roaming: bool) -> None:
@@ -61,14 +64,12 @@ class _Surveyor:
     def call(self, node: tree.Call, roaming: bool, evals: int) -> None:
         if node.key in FUNCTIONS:
             self.volatile |= len(node.children) in FUNCTIONS[node.key].volatile_with
-        if not node.children:
+        if node.key != "eval" or not node.children:
             return
         first = tree.ungrouped(node.children[0])
-        if node.key in ("evalineachcontext", "countmatches") and not roaming:
-            self.pending.append((first, True, evals))
-        elif node.key == "eval" and not (isinstance(first, tree.Literal) and evals < _MAX_EVALS):
+        if not isinstance(first, tree.Literal) or evals == _MAX_EVALS:
             self.volatile = self.opaque = True
-        elif node.key == "eval" and isinstance(first, tree.Literal) and isinstance(first.value, str):
+        elif isinstance(first.value, str):
             try:
                 self.pending.append((build_tree(first.value.strip()), roaming, evals + 1))
             except ClassAdSyntaxError:

@@ -9,7 +9,7 @@ from typing import Final
 
 from fallow.classad.ad import ClassAd
 from fallow.classad.expression import NO_AD, Code, Expression
-from fallow.classad.limits import MAX_DEPTH, MAX_STEPS, OverLimitError, Run
+from fallow.classad.limits import MAX_DEPTH, MAX_STEPS, OverLimitError, Run, weight
 from fallow.classad.values import ERROR, SCALARS, UNDEFINED, Duration, Instant, Operand, Record, Scope, Value, wrap
 
 
@@ -152,10 +152,11 @@ def subscript(base: Operand, index: Operand, run: Run) -> Operand:
 
 def export(value: Operand, run: Run) -> Value:
     """A result as callers get it: fresh lists, ads with every attribute evaluated, and times as seconds."""
-    run.spend(1)
+    run.spend(1 if isinstance(value, list) else weight(value))
     if isinstance(value, list):
         return [export(member, run) for member in value]
     if type(value) is Record:
+        run.spend(sum(map(weight, value._values)))
         members = (export(resolve(stored, value, value.target, run), run) for stored in value._values.values())
         return ClassAd(dict(zip(value._names.values(), members, strict=True)))
     plain: Value = value.seconds if type(value) in (Instant, Duration) else value

@@ -92,6 +92,10 @@ class Duration:
         self.seconds = float(seconds)
 
 
+def duration(seconds: float) -> Duration | Special:
+    return Duration(seconds) if abs(seconds) <= LARGEST_INTEGER else ERROR
+
+
 def is_true(value: object) -> bool:
     """Whether a policy or a requirement with this value holds: it is true, or a number other than zero."""
     return value is True or (isinstance(value, (int, float)) and value != 0)

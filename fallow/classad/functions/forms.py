@@ -33,7 +33,7 @@ def evaluate_text(nodes: Sequence[Node], codes: list[Code]) -> Code:
     def evaluate(my: Scope, target: Scope, run: Run) -> Operand:
         value = codes[0](my, target, run)
         try:
-            text = to_string(value)
+            text = to_string(run, value)
             if not isinstance(text, str):
                 return ERROR
             run.spend(_STEPS_PER_PARSED_CHARACTER * len(text))
@@ -66,9 +66,7 @@ def unparse_attribute(nodes: Sequence[Node], codes: list[Code]) -> Code:
         if not _is_attribute(node):
             return ERROR
         stored = my._values.get(node.key) if isinstance(node, tree.Name) else _stored(node, my, target, run)
-        text = "" if stored is None else to_source(stored)
-        run.spend(len(text))
-        return text
+        return "" if stored is None else to_source(run, stored)
 
     return unparse
 

@@ -11,15 +11,27 @@ from fallow.classad.printer import to_string
 from fallow.classad.tree import Node
 from fallow.classad.values import ERROR, UNDEFINED, Operand, Scope
 
+_STEPS_PER_CALL: Final = 4
+
+
+def _words(run: Run, value: Operand) -> Operand:
+    if type(value) is not str:
+        return None
+    # Taking a string apart costs far more than copying it.
+    run.spend(len(value))
+    return value
+
+
 # What each letter of a signature accepts. Each gives the argument to pass, or None to refuse it.
-_KINDS: Final[dict[str, Callable[[Operand], Operand]]] = {
-    "a": lambda value: value,
-    "s": lambda value: value if type(value) is str else None,
-    "u": lambda value: value if type(value) is str or value is UNDEFINED else None,
-    "i": lambda value: value if type(value) is int else None,
-    "l": lambda value: value if isinstance(value, list) else None,
-    "t": lambda value: text if type(text := to_string(value)) is str else None,
-    "n": to_number,
+_KINDS: Final[dict[str, Callable[[Run, Operand], Operand]]] = {
+    "a": lambda run, value: value,
+    "s": lambda run, value: value if type(value) is str else None,
+    "w": _words,
+    "u": lambda run, value: value if value is UNDEFINED else _words(run, value),
+    "i": lambda run, value: value if type(value) is int else None,
+    "l": lambda run, value: value if isinstance(value, list) else None,
+    "t": lambda run, value: text if type(text := to_string(run, value)) is str else None,
+    "n": lambda run, value: to_number(value),
 }
 
 
@@ -34,10 +46,10 @@ class Undefined(Enum):
 class Function:
     """A function of its arguments' values.
 
-    The signature has a letter for each argument: `a` anything, `s` string, `u` string or undefined, `i` integer,
-    `l` list, `t` anything that converts to text, `n` anything that converts to a number. Those after `|` are optional,
-    and `*` repeats the last. With `needs_run`, the evaluation's clock and budget are passed first. `volatile_with`
-    holds the numbers of arguments with which it may answer differently each time.
+    The signature has a letter for each argument: `a` anything, `s` string, `w` string of words, `u` that or
+    undefined, `i` integer, `l` list, `t` anything that converts to text, `n` anything that converts to a number.
+    Those after `|` are optional, and `*` repeats the last. With `needs_run`, the evaluation's clock and budget are
+    passed first. `volatile_with` holds the numbers of arguments with which it may answer differently each time.
     """
 
     def __init__(
@@ -64,16 +76,14 @@ class Function:
 
         def invoke(my: Scope, target: Scope, run: Run) -> Operand:
             values = [code(my, target, run) for code in codes]
-            run.spend(sum(map(weight, values)))
+            run.spend(_STEPS_PER_CALL + sum(map(weight, values)))
             if not checked and UNDEFINED in values:
                 return UNDEFINED if wins or ERROR not in values else ERROR
             try:
                 arguments = []
                 for kind, value in zip(kinds, values, strict=False):
-                    if (argument := kind(value)) is None:
+                    if (argument := kind(run, value)) is None:
                         return ERROR
-                    if argument is not value:
-                        run.spend(weight(argument))
                     arguments.append(argument)
                 result = call(run, *arguments) if needs_run else call(*arguments)
             except (ValueError, OverflowError, OSError):

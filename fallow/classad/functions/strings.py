@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"(0*)(\d+)", re.ASCII)
 def concatenate(run: Run, *values: Operand) -> Operand:
     pieces = []
     for value in values:
-        piece = to_string(value)
+        piece = to_string(run, value)
         if not isinstance(piece, str):
             return piece
         run.spend(weight(piece))
@@ -74,7 +74,7 @@ def split_slot_name(name: str) -> list[str]:
 
 def compare_versions(left: str, right: str) -> int:
     """As text, except that numbers compare by value, and more leading zeros make a number smaller."""
-    shared = os.path.commonprefix([left, right])
+    shared = os.path.commonprefix([left, right])  # noqa: RUF071  (these are not paths)
     start = len(shared.rstrip(_DIGITS))
     ours, theirs = _NUMBER.match(left, start), _NUMBER.match(right, start)
     if ours and theirs:
@@ -90,10 +90,10 @@ def versions_are(relation: Callable[[int, int], bool], left: str, right: str) ->
     return relation(compare_versions(left, right), 0)
 
 
-def version_in_range(version: Operand, lowest: Operand, highest: Operand) -> Operand:
+def version_in_range(run: Run, version: Operand, lowest: Operand, highest: Operand) -> Operand:
     if lowest is UNDEFINED or highest is UNDEFINED:
         return UNDEFINED
-    version, lowest, highest = map(to_string, (version, lowest, highest))
+    version, lowest, highest = (to_string(run, each) for each in (version, lowest, highest))
     if not type(version) is type(lowest) is type(highest) is str:
         return ERROR
     return compare_versions(lowest, version) <= 0 and compare_versions(version, highest) <= 0

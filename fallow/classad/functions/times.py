@@ -9,7 +9,7 @@ from fallow.classad.ad import ClassAd
 from fallow.classad.expression import NO_AD
 from fallow.classad.limits import Run
 from fallow.classad.scopes import select
-from fallow.classad.values import ERROR, UNDEFINED, Duration, Instant, Operand, Record
+from fallow.classad.values import ERROR, UNDEFINED, Duration, Instant, Operand, Record, duration
 
 _LONGEST_TEXT: Final = 100
 _INSTANT: Final = (
@@ -33,6 +33,7 @@ _SHORTHANDS: Final = {
 }
 _PORTABLE: Final = "aAbBCdgGHIjmMpSuUVwWyY%"
 _SPACE_PADDED: Final = {"e": "%d", "k": "%H", "l": "%I"}
+_PADDINGS: Final = {"-": "", "_": " ", "0": "0"}
 
 # For getYear and its kin: the field of an absolute time and, if a relative time has it, its unit and range.
 FIELDS: Final[dict[str, tuple[Callable[[time.struct_time], int] | None, tuple[int, int] | None]]] = {
@@ -92,7 +93,7 @@ def relative(value: Operand) -> Operand:
         value = -seconds if sign else seconds
     elif type(value) in (Instant, Duration):
         value = value.seconds
-    return Duration(value) if type(value) in (int, float) and abs(value) < 2**63 else ERROR
+    return duration(value) if type(value) in (int, float) else ERROR
 
 
 def time_of_day(run: Run) -> Duration:
@@ -139,7 +140,7 @@ def format_time(run: Run, value: Operand = None, layout: str = "%c") -> Operand:
         value = _from_fields([part if type(part) is int else 0 for part in fields], None)
     if value is not None and type(value) not in (int, float, Instant):
         return ERROR
-    run.spend(16 * layout.count("%"))
+    run.spend(32 * layout.count("%"))
     return _format(absolute(run, value), layout)
 
 
@@ -147,13 +148,19 @@ def _format(instant: Instant, layout: str) -> str:
     clock = time.gmtime(instant.seconds + instant.offset)
 
     def expand(directive: re.Match[str]) -> str:
-        unpadded, letter = directive.groups()
+        flag, letter = directive.groups()
+        return convert(letter, "").upper() if flag == "^" else convert(letter, flag)
+
+    def convert(letter: str, flag: str) -> str:
         if letter in _SHORTHANDS:
             return _format(instant, _SHORTHANDS[letter])
         if letter in _PORTABLE or letter in _SPACE_PADDED:
             text = time.strftime(_SPACE_PADDED.get(letter, "%" + letter), clock)
+            padding = _PADDINGS.get(flag, " " if letter in _SPACE_PADDED else "0")
             bare = text.lstrip("0") or "0"
-            return bare if unpadded else bare.rjust(2) if letter in _SPACE_PADDED else text
+            return padding * (len(text) - len(bare)) + bare
+        if letter == "P":
+            return time.strftime("%p", clock).lower()
         if letter == "s":
             return str(instant.seconds)
         if letter == "Z" and (here := time.localtime(instant.seconds)).tm_gmtoff == instant.offset:
@@ -161,9 +168,9 @@ def _format(instant: Instant, layout: str) -> str:
         if letter in "zZ":
             hours, minutes = divmod(abs(instant.offset) // 60, 60)
             return f"{'-' if instant.offset < 0 else '+'}{hours:02}{minutes:02}"
-        return directive[0]
+        return f"%{flag}{letter}"
 
-    return re.sub(r"%(-?)(.)", expand, layout)
+    return re.sub(r"%([-_0^]?)[EO]?(.)", expand, layout)
 
 
 def interval(seconds: float) -> str:
