@@ -8,3 +8,7 @@ class Moment(NamedTuple):
     """Seconds since 1970: for people and for expressions. It can jump."""
     steady: float
     """Seconds on a clock that never jumps: for every duration."""
+
+    def date_of(self, steady: float) -> int:
+        """An earlier moment in whole seconds since 1970, such that `time()` minus it is the time that has passed."""
+        return int(self.wall) - int(self.steady - steady)

@@ -19,7 +19,7 @@ _MODULES = {
 
 
 def command(part: str, *arguments: str | os.PathLike[str]) -> list[str]:
-    return [sys.executable, "-P", os.path.abspath(__file__), part, *map(os.fspath, arguments)]
+    return [sys.executable, "-P", os.path.abspath(__file__), part, *map(str, arguments)]
 
 
 if __name__ == "__main__":

@@ -83,7 +83,9 @@ class Destinations:
             for head, rest in _splits(file.name)
             for arrival in self._named.get(head, ())
         ]
-        paths = {posixpath.join(spec.folder, self._remap(file.name) or self._remap(name) or name) for name in names if name}
+        paths = {
+            posixpath.join(spec.folder, self._remap(file.name) or self._remap(name) or name) for name in names if name
+        }
         return sorted(paths)
 
     def _remap(self, name: str) -> str | None:

@@ -1,10 +1,14 @@
 """What the long-running parts have in common."""
 
 import logging
+import os
 import signal
+import threading
 from typing import TYPE_CHECKING
 
 from fallow.command import printable
+from fallow.config import Config, load
+from fallow.config.detected import SYSTEM_LOCAL_DIR
 
 if TYPE_CHECKING:
     import asyncio
@@ -29,8 +33,24 @@ def stop_signal() -> "asyncio.Future[None]":
     loop = asyncio.get_running_loop()
     stop: asyncio.Future[None] = loop.create_future()
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, lambda: stop.done() or stop.set_result(None))
+        loop.add_signal_handler(number, lambda: None if stop.done() else stop.set_result(None))
     return stop
+
+
+def end_with_starter() -> None:
+    """Get SIGTERM when standard input ends: it is a pipe that whoever started this part holds open."""
+
+    def watch() -> None:
+        while os.read(0, 64):
+            pass
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def installed_config() -> Config:
+    """The configuration as an installed agent sees it, whoever asks."""
+    return load("STARTD", {**os.environ, "_CONDOR_DETECTED_LOCAL_DIR": SYSTEM_LOCAL_DIR})
 
 
 class Backoff:

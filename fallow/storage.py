@@ -1,8 +1,9 @@
 """The files in which a part keeps its own state."""
 
 import os
+from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -10,13 +11,19 @@ from fallow.errors import FallowError
 from fallow.host import host
 
 Stored = TypeVar("Stored")
+_LONG_PATH = 1000
+
+
+def create(path: str | Path, mode: int) -> BinaryIO:
+    """Open a file for writing. If it is new it gets this mode, less the umask."""
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode))
 
 
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file whole and durably. Only its owner can read it."""
     fresh = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with open(fresh, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with create(fresh, 0o600) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -53,3 +60,21 @@ def claim(folder: Path, name: str) -> int | None:
         return descriptor
     os.close(descriptor)
     return None
+
+
+def remove_tree(path: Path) -> None:
+    """Whatever a job left there: links, and folders that cannot be written or are nested past any limit."""
+    top, serial = str(path), count()
+    folders = [top] if os.path.isdir(top) else []
+    for folder in folders:
+        for entry in list(os.scandir(folder)):
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry)
+                continue
+            os.chmod(entry, 0o700)
+            folders.append(entry.path)
+            if len(entry.path) > len(top) + _LONG_PATH:
+                folders[-1] = os.path.join(top, f"deep-{os.getpid()}-{next(serial)}")
+                os.rename(entry, folders[-1])
+    for folder in reversed(folders):
+        os.rmdir(folder)

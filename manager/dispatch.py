@@ -113,7 +113,9 @@ class Dispatch:
                 needed = {change.job.saved_by, attempt.number if report.files else 0}
                 self._store.files.release_jobs(attempt.cluster, attempt.proc, attempt.proc, needed)
             self._fetchable.pop(attempt, None)
-        self.fleet.vacate(machine, attempt, back_off=isinstance(report.outcome, Interrupted) and report.outcome.back_off)
+        self.fleet.vacate(
+            machine, attempt, back_off=isinstance(report.outcome, Interrupted) and report.outcome.back_off
+        )
 
     def _has_files(self, holder: Holder, report: Ended) -> bool:
         missing = {file.digest for file in report.files} - {None, *map(digest_of, report.contents.values())}

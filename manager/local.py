@@ -5,13 +5,12 @@ import socket
 import sys
 from pathlib import Path
 
-from fallow.client.login import Login, save_login
-from fallow.client.places import LocalPool
+from fallow.client.places import LocalPool, Login
 from fallow.command import run_command
 from fallow.config import load, settings
 from fallow.host import host
-from fallow.service import start_logging
-from fallow.storage import write_private
+from fallow.service import end_with_starter, start_logging
+from fallow.storage import save, write_private
 from fallow.wire.tickets import Address
 from manager import admin
 from manager.authority import Authority
@@ -27,9 +26,11 @@ def _run(pool: LocalPool, listener: socket.socket, stops_when_idle: bool) -> int
     if not Authority.exists(folder):
         admin.create_pool(folder)
     reserve_folder(folder)
-    write_private(pool.invitation, str(admin.invitation(folder, address, _INVITATION_LASTS)).encode())
-    user = host().user_name()
-    save_login(pool.login, Login(address, Authority(folder).certificate, user, admin.token(folder, address, user).secret))
+    end_with_starter()
+    if not pool.login.exists():
+        write_private(pool.invitation, str(admin.invitation(folder, address, _INVITATION_LASTS)).encode())
+        user = host().user_name()
+        save(pool.login, Login(address, Authority(folder).certificate, user, admin.token(folder, address, user).secret))
     idle_limit = config.get(settings.PERSONAL_POOL_IDLE_TIME) if stops_when_idle else None
     asyncio.run(serve(folder, listener, config, idle_limit))
     return 0

@@ -50,7 +50,9 @@ class Search:
     def cluster(self, number: int) -> QueuedCluster | None:
         return self._queue.open.get(number) if self._selection.states <= IN_QUEUE else self._queue.cluster(number)
 
-    def runs(self, cluster: QueuedCluster, ranges: Ranges, now: float, *, backwards: bool = False) -> Iterator[Run | None]:
+    def runs(
+        self, cluster: QueuedCluster, ranges: Ranges, now: float, *, backwards: bool = False
+    ) -> Iterator[Run | None]:
         """The selected jobs among these. None stands for a step that found nothing."""
         states = [state for state in self._selection.states if cluster.tally[state]]
         for first, last in reversed(ranges) if backwards else ranges:

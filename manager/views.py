@@ -101,7 +101,9 @@ class Views:
         pool = {state: sum(cluster.tally[state] for cluster in self._queue.open.values()) for state in IN_QUEUE}
         return Summary(user, views, pool)
 
-    def _cluster(self, cluster: QueuedCluster, tally: Counter[State], first: int, last: int, now: Moment) -> ClusterView:
+    def _cluster(
+        self, cluster: QueuedCluster, tally: Counter[State], first: int, last: int, now: Moment
+    ) -> ClusterView:
         paused = out_of_contact = 0
         for slot, machine in self._dispatch.fleet.slots_of(cluster.id).items():
             if tally[State.RUNNING] and first <= slot.claim.attempt.proc <= last:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fallow import HTCONDOR_VERSION
 
+SYSTEM_LOCAL_DIR = "/var/lib/fallow"
 _OPSYS = {"win32": "WINDOWS", "darwin": "macOS"}
 _ARCH = {"x86_64": "X86_64", "amd64": "X86_64", "x86": "INTEL", "i386": "INTEL", "i686": "INTEL", "arm64": "aarch64"}
 _SUBSYSTEMS = ("Master", "Collector", "Negotiator", "Schedd", "Startd", "Starter", "Shadow", "Tool", "Submit")
@@ -25,6 +26,7 @@ class Distribution(NamedTuple):
     """As HTCondor spells it in `OpSysName`."""
     major: int
     minor: int
+    long_name: str
 
 
 def distribution() -> Distribution:
@@ -36,7 +38,8 @@ def distribution() -> Distribution:
     except OSError:
         release = {"ID": platform.system(), "VERSION_ID": platform.release()}
     major, minor, *_ = [*map(int, re.findall(r"[0-9]+", release.get("VERSION_ID", ""))), 0, 0]
-    return Distribution(_DISTRIBUTIONS.get(release["ID"], release["ID"].capitalize()), major, minor)
+    name = _DISTRIBUTIONS.get(release["ID"], release["ID"].capitalize())
+    return Distribution(name, major, minor, release.get("PRETTY_NAME", name))
 
 
 def opsys() -> str:
@@ -142,7 +145,7 @@ def _address() -> str:
 
 def _local_dir() -> str:
     if hasattr(os, "geteuid") and os.geteuid() == 0:
-        return "/var/lib/fallow"
+        return SYSTEM_LOCAL_DIR
     import platformdirs
 
     return str(platformdirs.user_state_path("fallow") / "service")

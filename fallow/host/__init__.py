@@ -4,13 +4,27 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fallow.errors import FallowError
 
 
+class Account(NamedTuple):
+    name: str
+    uid: int
+    gid: int
+    groups: tuple[int, ...] = ()
+    home: str = "/"
+
+
 class Host(Protocol):
+    RELOAD_SIGNAL: int
+
     def user_name(self) -> str: ...
+
+    def is_privileged(self) -> bool: ...
+
+    def account(self, name_or_uid: str) -> Account | None: ...
 
     def lock(self, descriptor: int, *, wait: bool) -> bool:
         """Lock an open file against other processes until it is closed."""

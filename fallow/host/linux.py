@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import struct
 import sys
@@ -13,8 +14,9 @@ assert sys.platform == "linux"
 import fcntl
 import pwd
 
-from fallow.host import linux_tree
+from fallow.host import Account, linux_tree
 
+RELOAD_SIGNAL: int = signal.SIGHUP
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -23,6 +25,19 @@ def user_name() -> str:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:  # as in a container
         return f"uid{os.geteuid()}"
+
+
+def is_privileged() -> bool:
+    return os.geteuid() == 0
+
+
+def account(name_or_uid: str) -> Account | None:
+    try:
+        found = pwd.getpwuid(int(name_or_uid)) if name_or_uid.isdecimal() else pwd.getpwnam(name_or_uid)
+    except (KeyError, ValueError):
+        return None
+    groups = tuple(os.getgrouplist(found.pw_name, found.pw_gid))
+    return Account(found.pw_name, found.pw_uid, found.pw_gid, groups, found.pw_dir)
 
 
 def lock(descriptor: int, *, wait: bool) -> bool:
@@ -86,7 +101,13 @@ def detach(command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int
 
     with log.open("ab") as output:
         return subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd="/", env=environ, start_new_session=True
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd="/",
+            env=environ,
+            start_new_session=True,
         ).pid
 
 

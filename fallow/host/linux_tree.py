@@ -20,13 +20,20 @@ class Process(NamedTuple):
     pid: int
     parent: int
     born: int
-    halted: bool
-    """Stopped or dead."""
+    state: bytes
     cpu: tuple[float, float]
     """User and system seconds of its own."""
     reaped_cpu: tuple[float, float]
     memory: int
     """Resident KiB."""
+
+    @property
+    def dead(self) -> bool:
+        return self.state in b"ZX"
+
+    @property
+    def halted(self) -> bool:
+        return self.state in b"TtZX"
 
 
 def describe(pid: int) -> Process | None:
@@ -40,7 +47,7 @@ def describe(pid: int) -> Process | None:
         pid,
         int(fields[1]),
         int(fields[19]),
-        fields[0] in b"TtZX",
+        fields[0],
         (user, system),
         (reaped_user, reaped_system),
         int(fields[21]) * _PAGE_KIB,

@@ -90,7 +90,7 @@ class Poll(Struct, frozen=True):
     courier: Key
     done: Count = 0
     """Every entry up to this sequence number has been dealt with."""
-    failed: dict[int, Text] = {}  # noqa: RUF012 (msgspec copies empty defaults)
+    failed: dict[int, Text] = {}
     """Why the files of some of those entries could not be put in place."""
     wait: Annotated[float, Meta(ge=0, le=60)] = 0.0
 

@@ -88,7 +88,7 @@ class Ended(Message, frozen=True):
     ago: Seconds = 0.0
     """How long the report has waited for the manager."""
     files: Annotated[tuple[FileRef, ...], Meta(max_length=MAX_FILES + 2)] = ()
-    contents: Contents = {}  # noqa: RUF012 (msgspec copies empty defaults)
+    contents: Contents = {}
 
 
 class Start(Message, frozen=True):
@@ -99,7 +99,7 @@ class Start(Message, frozen=True):
     inputs: tuple[FileRef, ...] = ()
     saved: tuple[FileRef, ...] = ()
     """What an earlier attempt left when it was evicted."""
-    contents: Contents = {}  # noqa: RUF012
+    contents: Contents = {}
 
 
 class Stop(Message, frozen=True):

@@ -9,7 +9,7 @@ from fallow.wire.api import AUTHORITY_PATH
 from fallow.wire.tickets import Ticket
 
 MANAGER_NAME = "manager.fallow.invalid"
-"""The name that callers check. The pool's authority gives it to the manager alone, so the manager can change address."""
+"""The name that callers check. Only the manager is ever certified for it, so the manager can change address."""
 
 
 def fingerprint(certificate: str) -> str:
@@ -24,7 +24,7 @@ def trusting(authority: str) -> ssl.SSLContext:
 
 
 def fetch_authority(ticket: Ticket) -> str:
-    """The pool authority's certificate. The connection is not trusted and carries no secret: the fingerprint decides."""
+    """The authority's certificate. The connection is not trusted and carries no secret: the fingerprint decides."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE

@@ -124,7 +124,9 @@ def end(job: Job, report: Ended, now: float) -> Change:
         return Change(replace(_keep_saved(job, report), machine=None))
     when = max(now - report.ago, job.since)
     job, happened = _start(job, when - report.usage.wall) if report.started else Change(job)
-    evicted = _evicted(job, report.outcome.reason if isinstance(report.outcome, Interrupted) else "", report.usage, when)
+    evicted = _evicted(
+        job, report.outcome.reason if isinstance(report.outcome, Interrupted) else "", report.usage, when
+    )
     job = replace(job, machine=None, total=job.total + report.usage)
     match report.outcome:
         case Exited(exit):

@@ -1,7 +1,8 @@
 """Which job runs where.
 
 The owner who is using the fewest CPUs goes next, with their job of the highest priority. The job picks the machine
-that it ranks highest, or the emptiest among equals. If that machine ranks another waiting job higher, that job goes first.
+that it ranks highest, or the emptiest among equals. If that machine ranks another waiting job higher, that job
+goes first.
 
 When a round ends, no kind fits any open machine. So the next round only tries new kinds on every machine, and every
 kind on the machines that have changed.

@@ -156,7 +156,9 @@ class Waiting:
             names = reach(ad, _MATCHED_ON | self._machines_read)
             last = min(entry.last, cluster.alike(first, names | {"jobprio"}).stop - 1)
             priority = ad.evaluate("JobPrio", now=0)
-            front = _Entry(first, last, entry.job, self._kind(cluster, ad, names), priority if type(priority) is int else 0)
+            front = _Entry(
+                first, last, entry.job, self._kind(cluster, ad, names), priority if type(priority) is int else 0
+            )
             position = bisect_left(backlog.entries, first, key=attrgetter("first"))
             entry.first = last + 1
             if entry.first > entry.last:

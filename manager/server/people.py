@@ -81,7 +81,9 @@ class People:
             return cluster.jobs.template
 
     async def _charges(self, user: str, request: api.Courier) -> list[int]:
-        return self._hub.pool.deliveries.charges(courier_of(user, request.courier))
+        courier, deliveries = courier_of(user, request.courier), self._hub.pool.deliveries
+        deliveries.renew(courier, clock.now())
+        return deliveries.charges(courier)
 
     async def _poll(self, user: str, poll: api.Poll) -> api.Delivery:
         hub, courier = self._hub, courier_of(user, poll.courier)

@@ -35,7 +35,9 @@ class ClusterTable:
         return Heading(*self._database.execute(query, (owner, key)).fetchone())
 
     def heading(self, cluster: int) -> Heading | None:
-        row = self._database.execute("SELECT id, owner, courier, phase FROM clusters WHERE id = ?", (cluster,)).fetchone()
+        row = self._database.execute(
+            "SELECT id, owner, courier, phase FROM clusters WHERE id = ?", (cluster,)
+        ).fetchone()
         return Heading(*row) if row else None
 
     def reserved_before(self, time: float) -> list[int]:

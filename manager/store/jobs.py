@@ -85,7 +85,8 @@ class JobTable:
         """The first and the last job in a state that some job is in."""
         query = (
             "SELECT (SELECT min(first) FROM jobs WHERE cluster = ?1 AND state = ?2), "
-            "(SELECT last FROM jobs INDEXED BY jobs_by_state WHERE cluster = ?1 AND state = ?2 ORDER BY first DESC LIMIT 1)"
+            "(SELECT last FROM jobs INDEXED BY jobs_by_state WHERE cluster = ?1 AND state = ?2 "
+            "ORDER BY first DESC LIMIT 1)"
         )
         first, last = self._database.execute(query, (cluster, state.value)).fetchone()
         return first, last

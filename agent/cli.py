@@ -1,0 +1,53 @@
+"""The `fallow-agent` command."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from fallow.command import run_group, tell
+from fallow.config import load, settings
+from fallow.service import end_with_starter, installed_config, start_logging
+from fallow.wire.tickets import Purpose, Ticket
+
+
+@click.group()
+@click.version_option(package_name="fallow")
+def agent() -> None:
+    """Lend this machine to a pool while nobody is using it."""
+
+
+@agent.command()
+@click.argument("string")
+def join(string: str) -> None:
+    """Join the pool whose `fallow-manager invite` printed STRING."""
+    from agent import membership, service
+
+    config, ticket = load(service.SUBSYSTEM), Ticket.parse(string, Purpose.JOIN)
+    asyncio.run(membership.join(config.get(settings.AGENT_DIR), ticket, config.get(settings.FULL_HOSTNAME)))
+    tell(f"Joined the pool at {ticket.address}. Next: `fallow-agent run`.")
+
+
+@agent.command()
+@click.option("--local-pool", "invitation", type=Path, hidden=True)
+def run(invitation: Path | None) -> None:
+    """Run jobs as the policy allows, until stopped. SIGHUP reads the configuration again."""
+    from agent import service
+
+    start_logging("agent")
+    if invitation:
+        end_with_starter()
+    asyncio.run(service.serve(load(service.SUBSYSTEM), invitation))
+
+
+@agent.command()
+def helper() -> None:
+    """Report this desktop's idle time to the agent. Start it in each X11 session."""
+    from agent.idle import HELPER_SOCKET
+    from agent.idle.helper import serve_session
+
+    serve_session(installed_config().get(settings.RUN) / HELPER_SOCKET)
+
+
+def main() -> int:
+    return run_group(agent)

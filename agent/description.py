@@ -1,0 +1,117 @@
+"""What the configuration and the operating system say of this machine, read once at start and at each reload."""
+
+import platform
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from fallow import HTCONDOR_VERSION, __version__
+from fallow.classad import ClassAd, Expression, parse
+from fallow.config import Config, detected, settings
+from fallow.errors import FallowError
+
+_POLICY = {
+    "Start": settings.START,
+    "Rank": settings.RANK,
+    "IsOwner": settings.IS_OWNER,
+    "WANT_SUSPEND": settings.WANT_SUSPEND,
+    "SUSPEND": settings.SUSPEND,
+    "CONTINUE": settings.CONTINUE,
+    "PREEMPT": settings.PREEMPT,
+    "WANT_VACATE": settings.WANT_VACATE,
+    "KILL": settings.KILL,
+    "MaxJobRetirementTime": settings.MAXJOBRETIREMENTTIME,
+    "MachineMaxVacateTime": settings.MACHINEMAXVACATETIME,
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    ad: ClassAd
+    name: str
+    domain: str
+    cpus: int
+    memory: int
+    reserved_disk: int
+    nice: int
+    polling_interval: float
+    update_interval: float
+    terminals: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def describe(config: Config) -> Description:
+    config.check()
+    name, cpus = config.get(settings.FULL_HOSTNAME), config.get(settings.NUM_CPUS)
+    memory = config.get(settings.MEMORY) - config.get(settings.RESERVED_MEMORY)
+    if memory <= 0:
+        raise FallowError("RESERVED_MEMORY leaves no memory for jobs. Lower it, or raise MEMORY.")
+    ad = ClassAd(
+        {
+            **_system(),
+            "MyType": "Machine",
+            "TargetType": "Job",
+            "Name": f"slot1@{name}",
+            "Machine": name,
+            "SlotID": 1,
+            "SlotType": "Partitionable",
+            "PartitionableSlot": True,
+            "Activity": "Idle",
+            "Requirements": parse("START"),
+            "FileSystemDomain": config.get(settings.FILESYSTEM_DOMAIN),
+            "UidDomain": config.get(settings.UID_DOMAIN),
+            "HasFileTransfer": True,
+            **dict.fromkeys(("Cpus", "TotalCpus", "TotalSlotCpus"), cpus),
+            **dict.fromkeys(("Memory", "TotalMemory", "TotalSlotMemory"), memory),
+            **dict.fromkeys(("GPUs", "TotalGPUs"), 0),
+        }
+    )
+    warnings = config.notices()
+    for attribute in config.get(settings.STARTD_ATTRS):
+        if (expression := config.expression(attribute)) is None:
+            warnings.append(f"{config.origin('STARTD_ATTRS')}: STARTD_ATTRS lists {attribute}, which is not defined.")
+        else:
+            ad[attribute] = _plain(expression)
+    ad.update({attribute: _plain(config.get(setting)) for attribute, setting in _POLICY.items()})
+    return Description(
+        ad=ad,
+        name=name,
+        domain=config.get(settings.FILESYSTEM_DOMAIN),
+        cpus=cpus,
+        memory=memory,
+        reserved_disk=config.get(settings.RESERVED_DISK) * 1024,
+        nice=config.get(settings.JOB_RENICE_INCREMENT),
+        polling_interval=max(config.get(settings.POLLING_INTERVAL), 0.1),
+        update_interval=config.get(settings.UPDATE_INTERVAL),
+        terminals=tuple(config.get(settings.TERMINAL_DEVICES)),
+        warnings=tuple(warnings),
+    )
+
+
+def _plain(expression: Expression) -> object:
+    return expression.literal if isinstance(expression.literal, bool | int | float | str) else expression
+
+
+def _system() -> dict[str, int | str]:
+    uname, (name, major, minor, long_name) = platform.uname(), detected.distribution()
+    return {
+        "OpSysName": name,
+        "OpSysShortName": name,
+        "OpSysLongName": long_name,
+        "OpSysMajorVer": major,
+        "OpSysVer": major * 100 + minor,
+        "OpSysAndVer": f"{name}{major}",
+        "OpSys": detected.opsys(),
+        "OpSysLegacy": detected.opsys(),
+        "Arch": detected.arch(),
+        "UtsnameSysname": uname.system,
+        "UtsnameRelease": uname.release,
+        "UtsnameMachine": uname.machine,
+        "DetectedCpus": psutil.cpu_count() or 1,
+        "DetectedMemory": psutil.virtual_memory().total >> 20,
+        "DaemonStartTime": int(psutil.Process().create_time()),
+        "DaemonLastReconfigTime": int(time.time()),
+        "CondorVersion": f"$CondorVersion: {'.'.join(map(str, HTCONDOR_VERSION))} Fallow {__version__} $",
+        "FallowVersion": __version__,
+    }

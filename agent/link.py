@@ -1,0 +1,149 @@
+"""The agent's line to the manager: one WebSocket that is opened again for ever, and requests for large files."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import random
+import ssl
+from collections.abc import AsyncIterator, Callable
+from http import HTTPStatus
+from pathlib import Path
+from typing import BinaryIO
+
+import aiohttp
+import msgspec
+
+from fallow.errors import FallowError
+from fallow.service import Backoff
+from fallow.wire import machine
+from fallow.wire.files import CHUNK
+from fallow.wire.jobs import Attempt
+from fallow.wire.machine import FromAgent, Rejected, ToAgent
+from fallow.wire.tickets import Address
+from fallow.wire.tls import MANAGER_NAME
+
+log = logging.getLogger(__name__)
+
+_FRAME = msgspec.msgpack.Decoder(list[ToAgent])
+_TROUBLE = (aiohttp.ClientError, ConnectionError, TimeoutError)
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=120)
+_TRANSFERS = 4
+
+
+class Link:
+    def __init__(self, address: Address, context: ssl.SSLContext) -> None:
+        self._address = address
+        self._http = aiohttp.ClientSession(
+            f"https://{address}", connector=aiohttp.TCPConnector(ssl=context, limit=_TRANSFERS + 1), timeout=_TIMEOUT
+        )
+        self._outgoing: list[FromAgent] = []
+        self._has_outgoing = asyncio.Event()
+        self._up = asyncio.Event()
+        self._down = asyncio.Event()
+
+    async def run(self, greet: Callable[[], None], hear: Callable[[ToAgent], None]) -> None:
+        pauses, complaint = Backoff(0.05, 10), ""
+        async with self._http:
+            while True:
+                try:
+                    async with self._http.ws_connect(
+                        machine.SOCKET_PATH,
+                        server_hostname=MANAGER_NAME,
+                        heartbeat=machine.HEARTBEAT,
+                        max_msg_size=machine.MAX_FRAME,
+                    ) as socket:
+                        log.info("In contact with the manager at %s", self._address)
+                        opened = asyncio.get_running_loop().time()
+                        await self._converse(socket, greet, hear)
+                    if asyncio.get_running_loop().time() - opened > 1:
+                        pauses.reset()
+                    problem = "the connection was closed"
+                except aiohttp.WSServerHandshakeError as error:
+                    unknown = error.status == HTTPStatus.UNAUTHORIZED
+                    problem = "it does not know this machine; run `fallow-agent join`" if unknown else str(error)
+                except (*_TROUBLE, FallowError, msgspec.DecodeError) as error:
+                    problem = str(error) or "it does not answer"
+                if complaint != (complaint := problem):
+                    log.warning("Out of contact with the manager at %s: %s. Jobs go on.", self._address, problem)
+                await asyncio.sleep(pauses.pause() * random.uniform(0.5, 1))
+
+    async def _converse(
+        self, socket: aiohttp.ClientWebSocketResponse, greet: Callable[[], None], hear: Callable[[ToAgent], None]
+    ) -> None:
+        self._outgoing, self._down = [], asyncio.Event()
+        self._up.set()
+        writer = asyncio.create_task(self._write(socket))
+        try:
+            greet()
+            async for frame in socket:
+                if frame.type is not aiohttp.WSMsgType.BINARY:
+                    return
+                for message in _FRAME.decode(frame.data):
+                    if isinstance(message, Rejected):
+                        raise FallowError(message.reason)
+                    hear(message)
+        finally:
+            self._up.clear()
+            self._down.set()
+            writer.cancel()
+
+    async def _write(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        with contextlib.suppress(*_TROUBLE):
+            while await self._has_outgoing.wait():
+                self._has_outgoing.clear()
+                messages, self._outgoing = self._outgoing, []
+                for frame in machine.frames(messages):
+                    await socket.send_bytes(frame)
+
+    def send(self, message: FromAgent) -> None:
+        """Dropped if there is no connection: each new one starts by saying how everything stands."""
+        if self._up.is_set():
+            self._outgoing.append(message)
+            self._has_outgoing.set()
+
+    async def contact(self) -> asyncio.Event:
+        """Wait for a connection. What is returned is set when that connection has ended."""
+        while not self._up.is_set():
+            await self._up.wait()
+        return self._down
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, method: str, attempt: Attempt, digest: str, data: BinaryIO | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        path = machine.FILE_PATH.format(**msgspec.structs.asdict(attempt), digest=digest)
+        async with self._http.request(method, path, data=data, server_hostname=MANAGER_NAME) as response:
+            if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                raise ConnectionError(await response.text())
+            if not response.ok:
+                raise FallowError(await response.text())
+            yield response
+
+    async def _tries(self) -> AsyncIterator[None]:
+        pauses = Backoff(0.2, 30)
+        while True:
+            await self.contact()
+            yield
+            await asyncio.sleep(pauses.pause())
+
+    async def download(self, attempt: Attempt, digest: str, file: BinaryIO) -> None:
+        """Tries until it succeeds or the manager refuses."""
+        async for _ in self._tries():
+            file.seek(0)
+            file.truncate()
+            hasher = hashlib.sha256()
+            with contextlib.suppress(*_TROUBLE):
+                async with self._request("GET", attempt, digest) as response:
+                    async for chunk in response.content.iter_chunked(CHUNK):
+                        hasher.update(chunk)
+                        file.write(chunk)
+                if hasher.hexdigest() != digest:
+                    raise FallowError("A file arrived damaged from the manager.")
+                return
+
+    async def upload(self, attempt: Attempt, digest: str, path: Path) -> None:
+        async for _ in self._tries():
+            with contextlib.suppress(*_TROUBLE), path.open("rb") as file:
+                async with self._request("PUT", attempt, digest, file):
+                    return

@@ -1,0 +1,1 @@
+"""START … KILL. Nothing here does I/O or reads a clock."""

@@ -1,0 +1,136 @@
+"""The states of a slot that has a job, as HTCondor's manual defines them.
+
+`RULES` lists, for each activity, the conditions that lead out of it, in the order in which they are tried.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+from fallow.classad import ClassAd, is_true
+from fallow.moment import Moment
+from fallow.wire.jobs import Activity
+
+STOP_GRACE = 10.0
+"""How long a held or removed job has to exit, unless it saves its files on eviction."""
+
+
+class Cause(Enum):
+    """Why a job must leave."""
+
+    POLICY = "The machine's owner wanted it back (PREEMPT was true)."
+    STOPPED = "The job was held or removed."
+
+
+@dataclass
+class Slot:
+    """Times are on the steady clock. They are turned into dates only to be read, so a clock that jumps does no harm."""
+
+    job: ClassAd
+    facts: dict[str, bool | int | float | str]
+    """What this slot's ad has in place of the machine's."""
+    started: float
+    saves: bool
+    activity: Activity = Activity.BUSY
+    entered_activity: float = 0.0
+    entered_state: float = 0.0
+    suspended_for: float = 0.0
+    cause: Cause | None = None
+
+    def enter(self, activity: Activity, now: float) -> None:
+        if self.activity is Activity.SUSPENDED:
+            self.suspended_for += now - self.entered_activity
+        if activity.state != self.activity.state:
+            self.entered_state = now
+        self.activity, self.entered_activity = activity, now
+
+    def run_time(self, now: float) -> float:
+        current = now - self.entered_activity if self.activity is Activity.SUSPENDED else 0.0
+        return now - self.started - self.suspended_for - current
+
+    def ad(self, machine: ClassAd, now: Moment) -> ClassAd:
+        ad = machine.copy()
+        ad.update(
+            {
+                **self.facts,
+                "State": self.activity.state,
+                "Activity": self.activity.value,
+                "EnteredCurrentState": now.date_of(self.entered_state),
+                "EnteredCurrentActivity": now.date_of(self.entered_activity),
+                "JobStart": now.date_of(self.started),
+                "TotalJobRunTime": int(self.run_time(now.steady)),
+                "TotalJobSuspendTime": int(now.steady - self.started - self.run_time(now.steady)),
+            }
+        )
+        return ad
+
+
+class _Case:
+    """One slot at one moment."""
+
+    def __init__(self, slot: Slot, machine: ClassAd, now: Moment) -> None:
+        self._slot, self._ad, self._now = slot, slot.ad(machine, now), now
+
+    def holds(self, name: str) -> bool:
+        return is_true(self._ad.evaluate(name, self._slot.job, now=self._now.wall))
+
+    def _seconds(self, name: str, job_name: str) -> float:
+        """A job may ask for less time than the machine grants."""
+        granted = self._ad.evaluate(name, self._slot.job, now=self._now.wall)
+        asked = self._slot.job.evaluate(job_name, self._ad, now=self._now.wall)
+        limit = granted if isinstance(granted, int | float) and granted > 0 else 0
+        return min(limit, asked) if isinstance(asked, int | float) else limit
+
+    def suspends(self) -> bool:
+        return self.holds("WANT_SUSPEND") and self.holds("SUSPEND")
+
+    def continues(self) -> bool:
+        return self.holds("CONTINUE")
+
+    def preempts(self) -> bool:
+        """A running job's fate is SUSPEND's while WANT_SUSPEND is true."""
+        asked = self._slot.activity is Activity.SUSPENDED or not self.holds("WANT_SUSPEND")
+        return asked and self.holds("PREEMPT")
+
+    def retires(self) -> bool:
+        return self._slot.cause is not None
+
+    def continues_retiring(self) -> bool:
+        return self.retires() and self.continues()
+
+    def must_leave(self) -> bool:
+        slot = self._slot
+        if slot.cause is None or slot.cause is Cause.STOPPED:
+            return slot.cause is not None
+        return slot.run_time(self._now.steady) >= self._seconds("MaxJobRetirementTime", "MaxJobRetirementTime")
+
+    def vacates(self) -> bool:
+        return self.must_leave() and self.holds("WANT_VACATE")
+
+    def is_out_of_time(self) -> bool:
+        slot, limit = self._slot, self._seconds("MachineMaxVacateTime", "JobMaxVacateTime")
+        if slot.cause is Cause.STOPPED and not slot.saves:
+            limit = min(limit, STOP_GRACE)
+        return self.holds("KILL") or self._now.steady - slot.entered_activity >= limit
+
+
+_LEAVING = ((_Case.vacates, Activity.VACATING), (_Case.must_leave, Activity.KILLING))
+RULES: dict[Activity, tuple[tuple[Callable[[_Case], bool], Activity], ...]] = {
+    Activity.BUSY: (*_LEAVING, (_Case.suspends, Activity.SUSPENDED), (_Case.retires, Activity.RETIRING)),
+    Activity.RETIRING: (*_LEAVING, (_Case.suspends, Activity.SUSPENDED)),
+    Activity.SUSPENDED: (*_LEAVING, (_Case.continues_retiring, Activity.RETIRING), (_Case.continues, Activity.BUSY)),
+    Activity.VACATING: ((_Case.is_out_of_time, Activity.KILLING),),
+    Activity.KILLING: (),
+}
+
+
+def review(slot: Slot, machine: ClassAd, now: Moment) -> bool:
+    """Take at most one step, so that a policy that contradicts itself cannot spin. True if the activity changed."""
+    case = _Case(slot, machine, now)
+    if slot.cause is None and case.preempts():
+        slot.cause = Cause.POLICY
+    for applies, activity in RULES[slot.activity]:
+        if applies(case):
+            slot.enter(activity, now.steady)
+            return True
+    return False

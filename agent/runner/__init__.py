@@ -1,0 +1,1 @@
+"""Running one attempt: its sandbox, its files and its processes."""

@@ -1,0 +1,53 @@
+"""Inputs by their digest, so that jobs that share a file fetch it once. The least recently used go first."""
+
+import asyncio
+import os
+import secrets
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import BinaryIO
+from weakref import WeakValueDictionary
+
+from fallow.storage import private_folder
+
+_PARTIAL = ".part"
+
+
+class InputCache:
+    def __init__(self, folder: Path, limit: int) -> None:
+        self._folder, self._limit = private_folder(folder), limit
+        for path in folder.glob(f"*{_PARTIAL}"):
+            path.unlink()
+        found = sorted(os.scandir(folder), key=lambda entry: entry.stat().st_mtime)
+        self._sizes = OrderedDict((entry.name, entry.stat().st_size) for entry in found)
+        self._total = sum(self._sizes.values())
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def open(self, digest: str, fetch: Callable[[BinaryIO], Awaitable[None]]) -> BinaryIO:
+        """The file stays readable through what is returned, even if it leaves the cache meanwhile."""
+        path = self._folder / digest
+        async with self._locks.setdefault(digest, asyncio.Lock()):
+            if digest not in self._sizes or not path.exists():
+                await self._fetch(path, fetch)
+            self._sizes.move_to_end(digest)
+            file = path.open("rb")
+        while self._total > self._limit:
+            oldest, size = self._sizes.popitem(last=False)
+            (self._folder / oldest).unlink(missing_ok=True)
+            self._total -= size
+        return file
+
+    async def _fetch(self, path: Path, fetch: Callable[[BinaryIO], Awaitable[None]]) -> None:
+        partial = self._folder / (secrets.token_hex(8) + _PARTIAL)
+        try:
+            with partial.open("wb") as file:
+                await fetch(file)
+                file.flush()
+                await asyncio.to_thread(os.fsync, file.fileno())
+                size = file.tell()
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        self._total += size - self._sizes.get(path.name, 0)
+        self._sizes[path.name] = size

@@ -1,0 +1,40 @@
+"""Whom a job runs as."""
+
+import os
+from dataclasses import dataclass
+
+from fallow.host import Account, host
+
+GUESTS = 2**16
+
+
+@dataclass(frozen=True)
+class Accounts:
+    """The rules of a keeper that runs as root."""
+
+    first_uid: int
+    in_place_file: str
+
+    def guest(self, number: int) -> Account:
+        if not 0 < number < GUESTS:
+            raise PermissionError(f"there is no guest number {number}")
+        return Account(f"guest{number}", self.first_uid + number, self.first_uid + number)
+
+    def in_place(self) -> dict[str, Account]:
+        """The users who may run as themselves. The list counts only if nobody but root can change it."""
+        try:
+            with open(self.in_place_file, encoding="utf-8-sig", errors="replace") as file:
+                facts = os.fstat(file.fileno())
+                if facts.st_uid != 0 or facts.st_mode & 0o022:
+                    raise PermissionError(f"{self.in_place_file} must belong to root, and be writable by root alone")
+                words = [word for line in file for word in line.partition("#")[0].replace(",", " ").split()]
+        except FileNotFoundError:
+            return {}
+        return {found.name: found for word in words if (found := host().account(word)) and found.uid != 0}
+
+    def of(self, guest: int, in_place_as: str | None) -> Account:
+        if in_place_as is None:
+            return self.guest(guest)
+        if (account := self.in_place().get(in_place_as)) is None:
+            raise PermissionError(f"{in_place_as} is not listed in {self.in_place_file}")
+        return account

@@ -1,0 +1,89 @@
+"""What the agent and the keeper say to each other: one JSON object to a line.
+
+The keeper may be older than the agent. A field may be added with a default; any other change raises `VERSION`.
+"""
+
+import json
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any, TypeVar
+
+VERSION = 1
+SOCKET = "keeper.sock"
+SILENCE = 15.0
+"""An agent that has said nothing for this long counts as gone."""
+
+Message = TypeVar("Message", "Launch", "Command", "Status")
+
+
+class Verb(StrEnum):
+    START = "start"
+    FREEZE = "freeze"
+    THAW = "thaw"
+    VACATE = "vacate"
+    KILL = "kill"
+    RELEASE = "release"
+    """Forget a job that has ended."""
+    MEASURE = "measure"
+    """Report on every job."""
+    PING = "ping"
+
+
+@dataclass
+class Launch:
+    command: list[str]
+    environment: dict[str, str]
+    folder: str
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    append: bool = False
+    nice: int = 0
+    kill_signal: str = "SIGTERM"
+    guest: int = 0
+    """Which of the guest uids it gets."""
+    in_place_as: str | None = None
+
+
+@dataclass
+class Command:
+    verb: Verb
+    job: str = ""
+    launch: Launch | None = None
+
+
+@dataclass
+class Status:
+    """Times are on the monotonic clock, which the keeper and the agent share."""
+
+    job: str
+    started: float | None = None
+    frozen: float | None = None
+    """Since when the agent has wanted it frozen."""
+    vacated: float | None = None
+    """When it was told to leave, if it had not ended by then."""
+    ended: float | None = None
+    exit: int | None = None
+    """Minus the number for a signal. None after the end means that the job did not start, or was lost."""
+    error: str | None = None
+    errno: int = 0
+    processes: int = 0
+    user_cpu: float = 0.0
+    system_cpu: float = 0.0
+    memory: int = 0
+
+
+@dataclass
+class Report:
+    jobs: list[Status] = field(default_factory=list)
+    cpu: float | None = None
+    """All the CPU seconds used by and below the keeper. Set when the report covers every job."""
+    version: int = VERSION
+
+
+def encode(message: Launch | Status | Report) -> bytes:
+    return json.dumps(message, default=vars).encode() + b"\n"
+
+
+def build(kind: type[Message], values: dict[str, Any]) -> Message:
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})

@@ -1,0 +1,91 @@
+"""The agent's end of its line to the keeper, which it starts when there is a job to keep."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from agent.runner.keeper.accounts import Accounts
+from agent.runner.keeper.protocol import SILENCE, SOCKET, VERSION, Command, Launch, Report, Verb
+from fallow import parts
+from fallow.errors import FallowError
+from fallow.host import host
+from fallow.service import Backoff
+
+log = logging.getLogger(__name__)
+
+_REPORT = msgspec.json.Decoder(Report)
+_START_TIME = 30.0
+
+
+class KeeperLine:
+    def __init__(self, folder: Path, lease: float, accounts: Accounts | None) -> None:
+        self._folder = folder
+        as_root = (str(accounts.first_uid), accounts.in_place_file) if accounts else ()
+        self._command = parts.command("fallow-keeper", folder, str(lease), *as_root)
+        self._writer: asyncio.StreamWriter | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._connecting = asyncio.Lock()
+        self.on_report: Callable[[Report], None] = lambda report: None
+        self.on_meeting: Callable[[Report], None] = lambda report: None
+        """Called with all that a keeper has, on reaching it again; with nothing, if there is no keeper any more."""
+
+    async def find(self) -> bool:
+        """Reach a keeper that is running, if one is."""
+        try:
+            reader, writer = await asyncio.open_connection(sock=host().connect(self._folder / SOCKET), limit=64 << 20)
+            greeting = _REPORT.decode(await reader.readuntil())
+        except (OSError, EOFError):
+            return False
+        if greeting.version != VERSION:
+            raise FallowError(
+                f"The keeper speaks protocol {greeting.version} and this agent {VERSION}. "
+                "Let the earlier agent finish its jobs, or wait for a lease, after which the keeper ends them."
+            )
+        self._writer = writer
+        self._listening = asyncio.create_task(self._listen(reader, writer))
+        self.on_meeting(greeting)
+        return True
+
+    async def ensure(self) -> None:
+        async with self._connecting:
+            pauses, until, again = Backoff(0.01, 0.2), time.monotonic() + _START_TIME, 0.0
+            while self._writer is None and not await self.find():
+                if time.monotonic() > until:
+                    raise OSError(f"the keeper does not start: see {self._folder / 'keeper.log'}")
+                if time.monotonic() > again:  # the first may have met one that was just leaving
+                    host().detach(self._command, self._folder / "keeper.log", os.environ)
+                    again = time.monotonic() + 2
+                await asyncio.sleep(pauses.pause())
+
+    async def _listen(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while True:
+                self.on_report(_REPORT.decode(await reader.readuntil()))
+        except (OSError, EOFError):
+            log.warning("The line to the keeper broke")
+        finally:
+            self._writer = None
+            writer.close()
+        async with self._connecting:
+            if self._writer is None and not await self.find():
+                self.on_meeting(Report())
+
+    def send(self, verb: Verb, job: str = "", launch: Launch | None = None) -> None:
+        """Without a keeper this does nothing: `on_meeting` follows, and sets things right."""
+        if self._writer:
+            self._writer.write(msgspec.json.encode(Command(verb, job, launch)) + b"\n")
+
+    def measure(self) -> bool:
+        """Ask for a full report. False if there is no keeper to give one."""
+        self.send(Verb.MEASURE)
+        return self._writer is not None
+
+    async def keep_in_touch(self) -> None:
+        while True:
+            await asyncio.sleep(SILENCE / 3)
+            self.send(Verb.PING)

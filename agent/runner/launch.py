@@ -1,0 +1,70 @@
+"""How a job is started: where, as whom and with what environment."""
+
+import os
+import posixpath
+
+from agent.runner.keeper.protocol import Launch
+from agent.runner.sandbox import AttemptFolder, Record
+from fallow.submit.job import JobSpec, Transfer
+from fallow.wire.files import Place
+from fallow.wire.machine import Start
+
+_PATH = "/usr/local/bin:/usr/bin:/bin"
+_THREAD_COUNTS = (
+    "GOMAXPROCS",
+    "JULIA_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "PYTHON_CPU_COUNT",
+    "TF_NUM_THREADS",
+)
+
+
+def would_run_in_place(start: Start, domain: str) -> bool:
+    """Given that its owner may. IF_NEEDED transfers wherever running in place would change the result."""
+    spec = start.spec
+    if spec.transfer is not Transfer.IF_NEEDED:
+        return spec.transfer is Transfer.NO
+    program = posixpath.basename(spec.executable)
+    runnable = not spec.transfer_executable or any(file.name == program and file.executable for file in start.inputs)
+    shared = str(start.ad.values.get("FileSystemDomain")).lower() == domain.lower()
+    return shared and runnable and not spec.remaps and not spec.save_on_evict
+
+
+def streams(spec: JobSpec) -> tuple[Place | None, Place | None]:
+    """Where a sandboxed job's stdout and stderr go. Stderr is also kept to explain a missing output."""
+    stdout = Place.STDOUT if spec.stdout else None
+    if spec.stderr and spec.stderr == spec.stdout:
+        return stdout, stdout
+    return stdout, Place.STDERR if spec.stderr or spec.outputs else None
+
+
+def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int) -> Launch:
+    start, spec = record.start, record.start.spec
+    if record.in_place:
+        launch = Launch([spec.executable], {}, spec.folder, spec.stdin, spec.stdout, spec.stderr)
+        launch.in_place_as, scratch = start.owner, str(folder.temporary)
+    else:
+        home = scratch = str(folder.sandbox)
+        program = os.path.join(home, posixpath.basename(spec.executable))
+        stdout, stderr = (place and str(folder.path / place.value) for place in streams(spec))
+        stdin = spec.stdin and posixpath.basename(spec.stdin)
+        launch = Launch([program if spec.transfer_executable else spec.executable], {}, home, stdin, stdout, stderr)
+        launch.append, launch.guest = True, record.guest
+    launch.command += spec.arguments
+    launch.nice, launch.kill_signal = nice, spec.kill_signal
+    launch.environment = {
+        "PATH": _PATH,
+        "HOME": home,
+        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder.temporary)),
+        **dict.fromkeys(_THREAD_COUNTS, str(start.claim.resources.cpus)),
+        **spec.environment,
+        "BATCH_SYSTEM": "HTCondor",
+        "PWD": launch.folder,
+        "_CONDOR_JOB_IWD": launch.folder,
+        "_CONDOR_SCRATCH_DIR": scratch,
+        "_CONDOR_SLOT": f"slot1_{start.claim.slot}",
+    }
+    return launch

@@ -1,0 +1,136 @@
+"""Finds what a job has left, once none of its processes is alive. Nothing outside the sandbox is ever read."""
+
+import errno
+import hashlib
+import os
+import posixpath
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from agent.runner.sandbox import AttemptFolder, Record
+from fallow.command import printable
+from fallow.errors import FallowError
+from fallow.sandbox_names import output_name
+from fallow.wire.files import MAX_FILES, FileRef, Place
+
+_HOUSEKEEPING = frozenset({".cache", ".config", ".local", "__pycache__"})
+"""Folders that programs fill by themselves, since the sandbox is their HOME. They return only if they are named."""
+_TAIL = 1000
+
+
+@dataclass
+class Harvest:
+    files: dict[tuple[Place, str], FileRef] = field(default_factory=dict)
+    problem: tuple[str, int] | None = None
+    """The first thing that went wrong, and its errno."""
+    disk: int = 0
+
+    def complain(self, problem: str, number: int) -> None:
+        self.problem = self.problem or (printable(problem), number)
+
+
+class Collector:
+    def __init__(self, folder: AttemptFolder, record: Record) -> None:
+        self._folder, self._record = folder, record
+        self._top = os.path.realpath(folder.path) + "/sandbox"
+        self._inputs = {file.name: file for file in record.start.inputs}
+        self._owner = -1
+        self._harvest = Harvest()
+
+    def collect(self, names: tuple[str, ...] | None) -> Harvest:
+        """The files named, or with None all that are new or changed. The output streams come with either."""
+        harvest, spec = self._harvest, self._record.start.spec
+        try:
+            self._owner = os.lstat(self._top).st_uid
+            if spec.stdout:
+                self._stream(Place.STDOUT)
+            if spec.stderr and spec.stderr != spec.stdout:
+                self._stream(Place.STDERR)
+            for name in ("",) if names is None else map(output_name, names):
+                self._gather(name)
+        except OSError as error:
+            harvest.complain(f"its files cannot be read: {error.strerror}", error.errno or 0)
+        except FallowError as error:
+            harvest.complain(str(error), errno.EINVAL)
+        harvest.disk = sum(file.size for file in (*self._inputs.values(), *harvest.files.values())) // 1024
+        return harvest
+
+    def _stream(self, place: Place) -> None:
+        path = str(self._folder.path / place.value)
+        if stat.S_ISREG((facts := os.lstat(path)).st_mode):
+            self._harvest.files[place, ""] = FileRef("", _digest(path, facts), facts.st_size, place=place)
+
+    def _gather(self, top: str) -> None:
+        if (found := self._resolve(top)) is None:
+            if os.path.lexists(os.path.join(self._top, top)):
+                self._harvest.complain(f"its output {top} is a link out of the sandbox, or not a file", errno.EPERM)
+            else:
+                self._harvest.complain(f"it did not make its output {top}", errno.ENOENT)
+            return
+        for name, path, facts in self._walk(top, *found):
+            if name and (file := self._describe(name, path, facts, if_changed=not top)):
+                if len(self._harvest.files) >= MAX_FILES:
+                    raise FallowError(f"it left more than {MAX_FILES:,} files. Have it pack them into an archive")
+                self._harvest.files[Place.SANDBOX, name] = file
+
+    def _resolve(self, name: str) -> tuple[str, os.stat_result] | None:
+        """A hard link to a stranger's file is told by its owner."""
+        try:
+            path = os.path.realpath(os.path.join(self._top, name), strict=True)
+            facts = os.lstat(path)
+        except OSError:
+            return None
+        inside = (path + "/").startswith(self._top + "/") and facts.st_uid == self._owner
+        return (path, facts) if inside and stat.S_IFMT(facts.st_mode) in (stat.S_IFREG, stat.S_IFDIR) else None
+
+    def _walk(self, top: str, path: str, facts: os.stat_result) -> Iterator[tuple[str, str, os.stat_result]]:
+        pending = [(top, path, facts)]
+        while pending:
+            yield (here := pending.pop())
+            folder, path, facts = here
+            if not stat.S_ISDIR(facts.st_mode):
+                continue
+            os.chmod(path, 0o700)
+            for entry in list(os.scandir(path)):
+                name, found = posixpath.join(folder, entry.name), (entry.path, entry.stat(follow_symlinks=False))
+                if entry.is_dir(follow_symlinks=False):
+                    if top or entry.name not in _HOUSEKEEPING:
+                        pending.append((name, *found))
+                elif stat.S_ISREG(found[1].st_mode) and found[1].st_uid == self._owner:
+                    pending.append((name, *found))
+                elif (linked := self._resolve(name)) and stat.S_ISREG(linked[1].st_mode):
+                    pending.append((name, *linked))
+
+    def _describe(self, name: str, path: str, facts: os.stat_result, if_changed: bool) -> FileRef | None:
+        if name.encode(errors="replace").decode() != name:
+            self._harvest.complain(f"the name of its output {name} is not UTF-8", errno.EILSEQ)
+            return None
+        given = self._inputs.get(name) if if_changed else None
+        if stat.S_ISDIR(facts.st_mode):
+            return None if given or (if_changed and os.listdir(path)) else FileRef(name)
+        if given and (facts.st_mtime_ns, facts.st_size) == (self._record.stamp * 10**9, given.size):
+            return None
+        file = FileRef(name, _digest(path, facts), facts.st_size, bool(facts.st_mode & stat.S_IXUSR))
+        return None if given and given.digest == file.digest else file
+
+    def last_words(self) -> str:
+        """The end of what the job wrote to standard error."""
+        spec = self._record.start.spec
+        place = Place.STDOUT if spec.stderr and spec.stderr == spec.stdout else Place.STDERR
+        try:
+            with open(self._folder.path / place.value, "rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+                lines = file.read().decode(errors="replace").strip().splitlines()
+        except OSError:
+            return ""
+        return " | ".join(lines[-5:])
+
+
+def _digest(path: str, facts: os.stat_result) -> str:
+    if not facts.st_mode & stat.S_IRUSR:
+        os.chmod(path, 0o600)
+    with open(path, "rb", buffering=0) as file:
+        if facts.st_size < 1 << 16:  # file_digest sets up a large buffer for each call
+            return hashlib.sha256(file.read()).hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,85 @@
+"""An attempt's folder: the sandbox, a folder for temporary files, the output streams and the agent's own records."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import msgspec
+
+from fallow.host import Account
+from fallow.storage import create
+from fallow.wire.files import FileRef, Place, stays_inside
+from fallow.wire.machine import Ended, Start
+
+
+class Record(msgspec.Struct, frozen=True):
+    """What a restarted agent needs to carry on with an attempt."""
+
+    start: Start
+    guest: int
+    in_place: bool
+    stamp: int
+    """The modification time given to the inputs, by which unchanged ones are known."""
+
+
+Kept = TypeVar("Kept", Record, Ended)
+
+
+class AttemptFolder:
+    """Nothing here is synced. What a power cut damages no longer matches its digest, and the job runs again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.sandbox, self.temporary = path / "sandbox", path / "tmp"
+
+    def make(self, record: Record, account: Account | None) -> None:
+        self.path.mkdir()
+        self.path.chmod(0o711)
+        self.write(record)
+        for folder in (self.temporary,) if record.in_place else (self.temporary, self.sandbox):
+            folder.mkdir(0o700)
+            _give(folder, account)
+
+    def write(self, value: Record | Ended) -> None:
+        with create(self.path / type(value).__name__.lower(), 0o600) as file:
+            file.write(msgspec.msgpack.encode(value))
+
+    def read(self, kind: type[Kept]) -> Kept | None:
+        try:
+            return msgspec.msgpack.decode((self.path / kind.__name__.lower()).read_bytes(), type=kind)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def path_of(self, file: FileRef) -> Path:
+        return self.sandbox / file.name if file.place is Place.SANDBOX else self.path / file.place.value
+
+    def put(self, file: FileRef, content: bytes | BinaryIO, account: Account | None, stamp: int | None = None) -> None:
+        if file.place is Place.SANDBOX:
+            if not stays_inside(file.name):
+                raise NotADirectoryError(0, "this name leads out of the sandbox", file.name)
+            self._make_folders(file.name if file.digest is None else os.path.dirname(file.name), account)
+            if file.digest is None:
+                return
+        path = self.path_of(file)
+        mode = 0o600 if file.place is not Place.SANDBOX else 0o755 if file.executable else 0o644
+        with create(path, mode) as target:
+            if isinstance(content, bytes):
+                target.write(content)
+            else:
+                shutil.copyfileobj(content, target)
+        _give(path, account)
+        if stamp is not None:
+            os.utime(path, (stamp, stamp))
+
+    def _make_folders(self, name: str, account: Account | None) -> None:
+        folder = self.sandbox
+        for part in filter(None, name.split("/")):
+            if not (folder := folder / part).is_dir():
+                folder.mkdir()
+                _give(folder, account)
+
+
+def _give(path: Path, account: Account | None) -> None:
+    if account is not None:
+        shutil.chown(path, account.uid, account.gid)

@@ -1,0 +1,116 @@
+"""Puts the agent together and runs it."""
+
+import asyncio
+import logging
+import os
+import stat
+from pathlib import Path
+
+from agent import membership
+from agent.description import Description, describe
+from agent.idle.senses import Senses
+from agent.link import Link
+from agent.machine import Machine
+from agent.runner.cache import InputCache
+from agent.runner.guest import House
+from agent.runner.keeper.accounts import GUESTS, Accounts
+from agent.runner.keeping import KeeperLine
+from fallow.config import Config, load, settings
+from fallow.errors import FallowError
+from fallow.host import host
+from fallow.service import stop_signal
+from fallow.storage import claim
+from fallow.wire.tickets import Purpose, Ticket
+
+log = logging.getLogger(__name__)
+
+SUBSYSTEM = "STARTD"
+
+
+async def serve(config: Config, invitation: Path | None) -> None:
+    """Until SIGTERM or SIGINT. With `invitation`, for a personal or throwaway pool, whose jobs run as its own user."""
+    description, folder = describe(config), config.get(settings.AGENT_DIR)
+    member = await _membership(folder, invitation, description.name)
+    if claim(folder, "agent") is None:
+        raise FallowError(f"Another agent is already running in {folder}.")
+    accounts = None if invitation else _accounts(config)
+    execute = _open_folder(config.get(settings.EXECUTE), for_guests=accounts is not None)
+    link = Link(member.address.moved_to(config.get(settings.CONDOR_HOST)), membership.credentials(folder, member))
+    keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts)
+    cache = InputCache(folder / "cache", config.get(settings.INPUT_CACHE_SIZE) << 20)
+    senses = Senses(range(accounts.first_uid, accounts.first_uid + GUESTS) if accounts else range(0))
+    stop = stop_signal()
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            await senses.start(tasks, _open_folder(config.get(settings.RUN), for_guests=False))
+            machine = Machine(House(description, link, keeper, cache, accounts), senses, execute, tasks)
+
+            def configure(description: Description) -> None:
+                for warning in description.warnings:
+                    log.warning("%s", warning)
+                machine.configure(description, [host().user_name()] if invitation else _in_place(accounts))
+
+            def reload() -> None:
+                try:
+                    configure(describe(load(SUBSYSTEM)))
+                    log.info("Read the configuration again")
+                except FallowError as error:
+                    log.error("The last good policy stays, because of %s", error)
+
+            configure(description)
+            asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, reload)
+            await machine.recover()
+            for work in (machine.tick(), keeper.keep_in_touch(), link.run(machine.greet, machine.hear)):
+                tasks.create_task(work)
+            await stop
+            raise _StopError
+    except* _StopError:
+        log.info("Stopped. Any jobs stay frozen for the next agent.")
+
+
+class _StopError(Exception):
+    """Ends the task group."""
+
+
+async def _membership(folder: Path, invitation: Path | None, name: str) -> membership.Membership:
+    member = membership.membership(folder)
+    if invitation:
+        ticket = Ticket.parse(invitation.read_text(), Purpose.JOIN)
+        return (
+            membership.Membership(ticket.address, member.authority)
+            if member
+            else await membership.join(folder, ticket, name)
+        )
+    if member is None:
+        raise FallowError(f"This machine has not joined a pool ({folder} has no key). Run `fallow-agent join STRING`.")
+    return member
+
+
+def _accounts(config: Config) -> Accounts | None:
+    if host().is_privileged():
+        return Accounts(config.get(settings.FIRST_SLOT_UID), str(config.get(settings.IN_PLACE_USERS_FILE)))
+    log.warning("Without root, jobs run as %s and can read that user's files.", host().user_name())
+    return None
+
+
+def _in_place(accounts: Accounts | None) -> list[str]:
+    try:
+        return sorted(accounts.in_place()) if accounts else []
+    except OSError as error:
+        log.warning("No job will run in place: %s", error)
+        return []
+
+
+def _open_folder(folder: Path, *, for_guests: bool) -> Path:
+    mask = os.umask(0o022)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    finally:
+        os.umask(mask)
+    folder = folder.resolve()
+    if for_guests and (shut := [each for each in (folder, *folder.parents) if not each.stat().st_mode & stat.S_IXOTH]):
+        raise FallowError(
+            f"Jobs run as users of their own, who could not reach their sandboxes in {folder}, because others may not "
+            f"enter {shut[0]}. Set EXECUTE to another folder, or run `chmod o+x {shut[0]}`."
+        )
+    return folder

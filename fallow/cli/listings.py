@@ -1,0 +1,158 @@
+"""`fallow queue`, `history` and `status`."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+from msgspec.structs import replace
+
+from fallow.classad import ClassAd
+from fallow.cli import words
+from fallow.client.naming import selection_of
+from fallow.client.pool import Pool, find_pool
+from fallow.command import tell
+from fallow.wire import api
+from fallow.wire.ads import unpack
+from fallow.wire.api import ClusterView, JobView, Query, Selection
+from fallow.wire.jobs import IN_QUEUE, Activity, State
+
+Function = TypeVar("Function", bound=Callable[..., object])
+_SHOWN = 40
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+
+
+def _job_options(function: Function) -> Function:
+    function = click.option("--limit", type=click.IntRange(1), help=f"List this many jobs ({_SHOWN}; all in JSON).")(
+        function
+    )
+    function = click.option("--all", "everyone", is_flag=True, help="Everyone's jobs.")(function)
+    return click.argument("jobs", nargs=-1)(json_option(function))
+
+
+@click.command()
+@_job_options
+def queue(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: bool) -> None:
+    """List your jobs that have not ended, or those named: 12, 12.3, 12.3-7 or a user."""
+    pool, selection = find_pool(), replace(selection_of(jobs), everyone=everyone, states=IN_QUEUE)
+    if as_json:
+        words.print_json(map(_as_data, pool.jobs(Query(selection), limit)))
+    elif clusters := pool.ask(api.SUMMARY, selection).clusters:
+        _print_jobs(_most_telling(pool, selection, limit or _SHOWN), clusters)
+    else:
+        tell("No such jobs are in the queue." if jobs else "The queue has no jobs" + " of yours" * (not everyone) + ".")
+
+
+def _most_telling(pool: Pool, selection: Selection, limit: int) -> list[JobView]:
+    """Idle jobs get what room is left."""
+    jobs = list(pool.jobs(Query(replace(selection, states=IN_QUEUE - {State.IDLE})), limit))
+    jobs += pool.jobs(Query(replace(selection, states=frozenset({State.IDLE}))), limit - len(jobs))
+    return sorted({job.id: job for job in jobs}.values(), key=lambda job: (job.cluster, job.proc))
+
+
+@click.command()
+@_job_options
+@click.option("--failed", is_flag=True, help="Only jobs that failed.")
+def history(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: bool, failed: bool) -> None:
+    """List your jobs that have ended, or those named, newest first."""
+    states = frozenset({State.FAILED}) if failed else frozenset(State) - IN_QUEUE
+    query = Query(replace(selection_of(jobs), everyone=everyone, states=states), newest_first=True)
+    if as_json:
+        words.print_json(map(_as_data, find_pool().jobs(query, limit)))
+    elif found := list(find_pool().jobs(query, (limit := limit or _SHOWN) + 1)):
+        rows = (
+            (job.id, job.owner, job.state.value, words.date(job.since), words.span(job.run_time), *_last_cells(job))
+            for job in found[:limit]
+        )
+        words.print_table(("JOB", "OWNER", "STATE", "ENDED", "RAN", "COMMAND", "DETAIL"), rows)
+        if len(found) > limit:
+            tell("There are more. Use --limit, or name a cluster.")
+    else:
+        tell("No such jobs have ended.")
+
+
+def _last_cells(job: JobView) -> tuple[str, str]:
+    command = words.command(job)
+    return command if len(command) <= 40 else command[:37] + "...", words.detail(job)
+
+
+def _print_jobs(jobs: list[JobView], clusters: list[ClusterView]) -> None:
+    rows = ((job.id, job.owner, words.state(job), words.span(job.run_time), *_last_cells(job)) for job in jobs)
+    words.print_table(("JOB", "OWNER", "STATE", "RAN", "COMMAND", "DETAIL"), rows)
+    total = sum(sum(cluster.tally.values()) for cluster in clusters)
+    more = f" {len(jobs):,} are shown: use --limit, or name a cluster." if len(jobs) < total else ""
+    print(f"\n{words.jobs(total)}: {words.progress(clusters)}.{more}")
+    if waiting := [cluster for cluster in clusters if cluster.courier_away and State.FINISHED in cluster.tally]:
+        numbers = " ".join(str(cluster.cluster) for cluster in waiting[:10])
+        tell(f"Results await delivery. If they were submitted elsewhere, `fallow fetch {numbers}` brings them here.")
+
+
+def _as_data(job: JobView) -> dict[str, object]:
+    return {
+        "id": job.id,
+        "cluster": job.cluster,
+        "proc": job.proc,
+        "owner": job.owner,
+        "state": job.state.value,
+        "paused": job.activity is Activity.SUSPENDED,
+        "command": job.command,
+        "submitted": job.submitted,
+        "since": job.since,
+        "attempts": job.attempts,
+        "run_time": job.run_time,
+        "machine": job.slot and job.slot.partition("@")[2],
+        "out_of_contact_since": job.out_of_contact_since,
+        "hold_reason": job.hold.reason if job.hold else None,
+        "exit_code": job.exit.number if job.exit and not job.exit.by_signal else None,
+        "exit_signal": job.exit.number if job.exit and job.exit.by_signal else None,
+    }
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """List the pool's machines and what each is doing."""
+    slots: list[list[ClassAd]] = []
+    for ad in map(unpack, find_pool().ask(api.SLOTS, api.Nothing())):
+        if slots and ad.get("DynamicSlot"):
+            slots[-1].append(ad)
+        else:
+            slots.append([ad])
+    machines = [_machine(*ads) for ads in slots]
+    if as_json:
+        words.print_json(machines)
+    elif machines:
+        rows = (
+            (
+                *(each[name] for name in ("name", "system", "state")),
+                f"{each['free_cpus']}/{each['cpus']}",
+                f"{each['free_memory_mib']}/{each['memory_mib']}",
+                words.span(idle) if isinstance(idle := each["idle_seconds"], int) else "",
+                each["jobs"],
+            )
+            for each in machines
+        )
+        words.print_table(("MACHINE", "SYSTEM", "STATE", "FREE CPUS", "FREE MIB", "NO INPUT FOR", "JOBS"), rows)
+    else:
+        tell("No machine is in contact with the pool.")
+
+
+def _machine(whole: ClassAd, *slots: ClassAd) -> dict[str, object]:
+    if slots:
+        state = "paused" if all(slot.get("Activity") == "Suspended" for slot in slots) else "working"
+    else:
+        state = "owner" if whole.get("State") == "Owner" else "available"
+    return {
+        "name": whole.get("Machine"),
+        "system": whole.get("OpSysAndVer"),
+        "state": state,
+        "cpus": whole.get("TotalCpus"),
+        "free_cpus": whole.get("Cpus"),
+        "memory_mib": whole.get("TotalMemory"),
+        "free_memory_mib": whole.get("Memory"),
+        "idle_seconds": whole.get("KeyboardIdle"),
+        "jobs": len(slots),
+    }
+
+
+COMMANDS = (queue, history, status)

@@ -1,0 +1,72 @@
+"""`fallow login`, `logout` and `pool`."""
+
+import json
+import os
+from pathlib import Path
+
+import click
+
+from fallow.cli.listings import json_option
+from fallow.client import local_pools, places
+from fallow.client.pool import find_pool, log_in, saved_login
+from fallow.command import one_line, tell
+from fallow.wire import api
+
+
+@click.command()
+@click.argument("string", required=False)
+def login(string: str | None) -> None:
+    """Use the pool whose admin gave you STRING. Without it, it is asked for, which keeps it out of shell history."""
+    done = log_in(string or click.prompt("Login string", hide_input=True, err=True))
+    print(one_line(f"Logged in to the pool at {done.address} as {done.user}."))
+
+
+@click.command()
+def logout() -> None:
+    """Go back to a personal pool. Jobs that you have submitted go on, and are delivered."""
+    places.login_file().unlink(missing_ok=True)
+    print("Logged out.")
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def pool(context: click.Context, as_json: bool) -> None:
+    """Say which pool your commands use, or run one of your own."""
+    if context.invoked_subcommand is None:
+        context.invoke(status, as_json=as_json)
+
+
+@pool.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say which pool your commands use."""
+    personal = not os.environ.get(places.POOL_VARIABLE) and saved_login() is None
+    if personal and not local_pools.is_running(places.personal_pool()):
+        facts: dict[str, object] = {"kind": "personal", "running": False}
+        text = "No pool is configured, and your personal pool is not running. A submit starts it."
+    else:
+        found = find_pool()
+        machines = sum("DynamicSlot" not in ad.values for ad in found.ask(api.SLOTS, api.Nothing()))
+        address, user = str(found.login.address), found.login.user
+        facts = {"kind": found.kind, "running": True, "address": address, "user": user, "machines": machines}
+        text = f"You are {user} in a {found.kind} pool at {address}, with {machines} machine{'s' * (machines != 1)}."
+    print(json.dumps(facts) if as_json else one_line(text))
+
+
+@pool.command()
+def stop() -> None:
+    """Stop your personal pool. Jobs that were running start again when it is next used."""
+    tell("The personal pool has stopped." if local_pools.stop(places.personal_pool()) else "It was not running.")
+
+
+@pool.command(context_settings={"allow_interspersed_args": False})
+@click.option("--slots", type=click.IntRange(1, 4096), help="The CPUs to offer (all of them).")
+@click.option("--config", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Read this file last.")
+@click.argument("command", nargs=-1, required=True)
+def run(slots: int | None, config: Path | None, command: tuple[str, ...]) -> int:
+    """Run COMMAND against a throwaway pool, leave nothing behind, and return its status."""
+    return local_pools.run_throwaway(command, slots, config)
+
+
+COMMANDS = (login, logout, pool)

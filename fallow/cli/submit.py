@@ -1,0 +1,102 @@
+"""`fallow submit`, `wait` and `fetch`."""
+
+from pathlib import Path
+
+import click
+
+from fallow.cli import words
+from fallow.cli.progress import progress_bar
+from fallow.client import submitting
+from fallow.client.courier.calling import Fetch, Sent
+from fallow.client.naming import job_range
+from fallow.client.pool import Pool, find_pool
+from fallow.command import one_line, tell
+from fallow.errors import FallowError
+from fallow.submit import Cluster
+from fallow.wire import api
+from fallow.wire.api import JobRange, Selection
+from fallow.wire.jobs import IN_QUEUE, State
+
+
+@click.command()
+@click.argument("file")
+@click.argument("definitions", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option("--wait", "waits", is_flag=True, help="Wait for the jobs, and exit non-zero unless all succeed.")
+@click.option(
+    "--append", "-a", "appends", multiple=True, metavar="LINE", help="Add a line before each queue statement."
+)
+@click.option("--name", help="The batch name.")
+def submit(file: str, definitions: tuple[str, ...], waits: bool, appends: tuple[str, ...], name: str | None) -> int:
+    """Queue the jobs of a submit file, or of standard input if FILE is -."""
+    if strays := [word for word in definitions if "=" not in word]:
+        raise click.UsageError(f"Name one submit file. After it, {strays[0]} would have to be NAME=VALUE.")
+    template = submitting.read(file, defines=definitions, appends=appends, batch_name=name)
+    if not Cluster(template, 1).size:
+        raise FallowError(f"{file} makes no jobs: its queue statement has a count of 0, or no items.")
+    pool = find_pool(submitting=True)
+    with progress_bar() as show:
+
+        def on_progress(sent: Sent) -> None:
+            if sent.total:
+                show(sent.done, sent.total, f"sending {sent.total / 2**20:,.1f} MiB of input")
+
+        accepted = submitting.submit(pool, template, on_progress)
+    print(f"Submitted {words.jobs(accepted.size)} as cluster {accepted.cluster}.", flush=True)
+    return _wait(pool, (JobRange(accepted.cluster),), None) if waits else 0
+
+
+@click.command()
+@click.argument("jobs", nargs=-1)
+@click.option(
+    "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Give up after this long, with status 124."
+)
+def wait(jobs: tuple[str, ...], timeout: float | None) -> int:
+    """Wait for jobs, and exit non-zero unless all succeed.
+
+    With none named: all your clusters in the queue or, if it has none, your latest.
+    """
+    named, pool = tuple(map(job_range, jobs)), find_pool()
+    if not named:
+        clusters = pool.ask(api.SUMMARY, Selection(states=IN_QUEUE)).clusters
+        named = tuple(JobRange(cluster.cluster) for cluster in clusters)
+    if not named:
+        named = tuple(JobRange(job.cluster) for job in pool.jobs(api.Query(Selection(), newest_first=True), 1))
+    if not named:
+        tell("You have no jobs.")
+        return 0
+    return _wait(pool, named, timeout)
+
+
+def _wait(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None) -> int:
+    from fallow.cli import waiting
+
+    try:
+        return waiting.wait(pool, jobs, timeout)
+    except KeyboardInterrupt:
+        tell(f"The jobs go on. `fallow wait {' '.join(map(str, jobs))}` waits again, and `fallow rm` removes them.")
+        raise
+
+
+@click.command()
+@click.argument("clusters", nargs=-1, type=click.IntRange(0, 10**15))
+@click.option("--into", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder (this one).")
+def fetch(clusters: tuple[int, ...], into: Path) -> int:
+    """Bring here the results of clusters that you submitted from a machine that is now off. By default, all such."""
+    from fallow.cli import waiting
+
+    pool = find_pool()
+    if not clusters:
+        in_queue = pool.ask(api.SUMMARY, Selection(states=IN_QUEUE)).clusters
+        clusters = tuple(cluster.cluster for cluster in in_queue if cluster.courier_away or cluster.undelivered)
+    if not clusters:
+        tell("No results await delivery.")
+        return 0
+    folders = {number: pool.courier.call(Fetch(number, str(into.absolute()))).folder for number in clusters}
+    watching = waiting.watch(pool, Selection(tuple(map(JobRange, clusters))))
+    views = next(views for views in watching if views and not any(view.undelivered for view in views))
+    for view in views:
+        print(one_line(f"Cluster {view.cluster} is delivered to {folders[view.cluster]}: {words.progress([view])}."))
+    return int(any(State.HELD in view.tally for view in views))
+
+
+COMMANDS = (submit, wait, fetch)

@@ -1,0 +1,91 @@
+"""Jobs, times and tables in plain words."""
+
+import json
+import posixpath
+import shlex
+import time
+from collections.abc import Iterable, Sequence
+
+from fallow.command import one_line
+from fallow.wire.api import ClusterView, JobView
+from fallow.wire.jobs import Activity, State
+
+_ACTIVITIES = {
+    None: "starting",
+    Activity.BUSY: "running",
+    Activity.RETIRING: "running",
+    Activity.SUSPENDED: "paused",
+    Activity.VACATING: "leaving",
+    Activity.KILLING: "leaving",
+}
+
+
+def jobs(count: int) -> str:
+    return f"{count:,} job" + "s" * (count != 1)
+
+
+def span(seconds: float) -> str:
+    for unit, size, smaller, step in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit} {int(seconds % size // step)}{smaller}"
+    return f"{max(int(seconds), 0)}s"
+
+
+def date(when: float) -> str:
+    return time.strftime("%b %d %H:%M", time.localtime(when))
+
+
+def state(job: JobView) -> str:
+    if job.state is not State.RUNNING:
+        return str(job.state.value)
+    return "out of contact" if job.out_of_contact_since else _ACTIVITIES[job.activity]
+
+
+def detail(job: JobView) -> str:
+    machine = (job.slot or "").partition("@")[2]
+    if job.hold:
+        return job.hold.reason
+    if job.out_of_contact_since:
+        return f"on {machine}, out of contact since {date(job.out_of_contact_since)}"
+    if job.state is State.RUNNING:
+        return f"on {machine}" + (", whose owner is using it" if job.activity is Activity.SUSPENDED else "")
+    if job.exit and job.state is not State.REMOVED:
+        return f"{job.exit} on {machine}" + (", awaiting delivery" if job.state is State.FINISHED else "")
+    return f"had to leave {machine}" if job.state is State.IDLE and job.attempts else ""
+
+
+def command(job: JobView) -> str:
+    return shlex.join([posixpath.basename(job.command[0]), *job.command[1:]])
+
+
+def progress(clusters: Sequence[ClusterView]) -> str:
+    """As in "3 running, 1 paused, 20 idle"."""
+
+    def total(wanted: State) -> int:
+        return sum(cluster.tally.get(wanted, 0) for cluster in clusters)
+
+    paused, away = sum(cluster.paused for cluster in clusters), sum(cluster.out_of_contact for cluster in clusters)
+    counts = {
+        "running": total(State.RUNNING) - paused - away,
+        "paused for an owner": paused,
+        "out of contact": away,
+        "idle": total(State.IDLE),
+        "awaiting delivery": total(State.FINISHED),
+        **{each.value: total(each) for each in (State.HELD, State.SUCCEEDED, State.FAILED, State.REMOVED)},
+    }
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[one_line(str(cell)) for cell in row] for row in (titles, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_json(items: Iterable[object]) -> None:
+    """A list, written as it comes."""
+    print("[", end="")
+    for index, item in enumerate(items):
+        print("," * bool(index), json.dumps(item), sep="\n", end="")
+    print("\n]")

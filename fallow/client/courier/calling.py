@@ -1,0 +1,104 @@
+"""How a command calls the courier: one request on a local socket, and reports until the last."""
+
+import contextlib
+import os
+import socket
+import struct
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct, msgpack
+
+from fallow import parts
+from fallow.errors import FallowError
+from fallow.host import host
+from fallow.submit.template import Template
+
+SOCKET = "courier.sock"
+RECORDS = "clusters"
+_LENGTH = struct.Struct("!I")
+_START_TIME = 30.0
+_TRIES = 3
+
+
+class Submit(Struct, tag=True):
+    key: str
+    template: Template
+
+
+class Fetch(Struct, tag=True):
+    cluster: int
+    into: str
+
+
+class Sent(Struct, tag=True):
+    done: int
+    total: int
+
+
+class Accepted(Struct, tag=True):
+    cluster: int
+    size: int
+    folder: str
+    """Where the results go."""
+
+
+class Failed(Struct, tag=True):
+    message: str
+
+
+def send(line: socket.socket, message: Struct) -> None:
+    data = msgpack.encode(message)
+    line.sendall(_LENGTH.pack(len(data)) + data)
+
+
+def receive(stream: BinaryIO) -> bytes:
+    header = stream.read(_LENGTH.size)
+    if len(header) < _LENGTH.size or len(data := stream.read(size := _LENGTH.unpack(header)[0])) < size:
+        raise ConnectionResetError
+    return data
+
+
+class CourierLine:
+    def __init__(self, folder: Path, idle_time: float | None) -> None:
+        """Without `idle_time`, the courier is a supervisor's to start."""
+        self._folder, self._idle_time = folder, idle_time
+
+    def revive(self) -> None:
+        """Start the courier if it has clusters and is not running."""
+        if self._idle_time is not None and any((self._folder / RECORDS).glob("[0-9]*")):
+            try:
+                host().connect(self._folder / SOCKET).close()
+            except OSError:
+                self._start()
+
+    def _start(self) -> None:
+        if self._idle_time is not None:
+            command = parts.command("fallow-courier", self._folder, str(self._idle_time))
+            host().detach(command, self._folder / "courier.log", os.environ)
+
+    def _connect(self) -> socket.socket:
+        until, again = time.monotonic() + _START_TIME, 0.0
+        while time.monotonic() < until:
+            with contextlib.suppress(OSError):
+                return host().connect(self._folder / SOCKET)
+            if time.monotonic() > again:
+                self._start()
+                again = time.monotonic() + 2
+            time.sleep(0.01)
+        raise FallowError(f"The courier does not start. See the logs in {self._folder}.")
+
+    def call(self, request: Submit | Fetch, on_progress: Callable[[Sent], None] = lambda sent: None) -> Accepted:
+        """A courier that dies on the way is replaced and asked again, which queues nothing twice."""
+        for _ in range(_TRIES):
+            with self._connect() as line, line.makefile("rb") as stream, contextlib.suppress(ConnectionError):
+                send(line, request)
+                while isinstance(reply := msgpack.decode(receive(stream), type=Sent | Accepted | Failed), Sent):
+                    on_progress(reply)
+                if isinstance(reply, Failed):
+                    raise FallowError(reply.message)
+                assert isinstance(reply, Accepted)
+                return reply
+        raise FallowError(f"The courier keeps stopping. See the logs in {self._folder}, and `fallow queue`.")

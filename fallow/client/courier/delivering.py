@@ -1,0 +1,181 @@
+"""Deals with the manager's entries: first their files, then their lines in the logs, each once across a crash.
+
+Before lines are appended, the journal notes which they are and how long each log was. A courier that finds a journal
+looks in the logs, from those lengths on, for the lines that were written, and adds only the others.
+"""
+
+import contextlib
+import logging
+import os
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct
+
+from fallow import storage
+from fallow.client import eventlog
+from fallow.client.courier import outputs
+from fallow.client.courier.records import Records
+from fallow.client.remote import Remote, UnreachableError
+from fallow.command import printable
+from fallow.errors import FallowError
+from fallow.host import host
+from fallow.wire.api import Delivery
+from fallow.wire.events import Closed, Entry, Submitted, Terminated, files_of
+
+log = logging.getLogger(__name__)
+
+LINES_AT_ONCE = 20_000
+_LOGS_AT_ONCE = 200
+
+Position = tuple[int, int]
+"""An entry's sequence number and a proc."""
+
+
+class Journal(Struct):
+    through: int = 0
+    """The files of the entries up to this one are in place, except for `failed`."""
+    failed: dict[int, str] = {}
+    first: Position = (0, 0)
+    last: Position = (0, -1)
+    """Lines before `first` are written, and those after `last` are not."""
+    lengths: dict[str, int] = {}
+
+
+class _Line(NamedTuple):
+    position: Position
+    log: str
+    heading: bytes
+    text: bytes
+    entry: Entry
+
+
+class Deliverer:
+    def __init__(self, folder: Path, records: Records) -> None:
+        self._path, self._records = folder / "journal", records
+        self.journal = storage.load(self._path, Journal) or Journal()
+        self.announced: dict[int, int] = {}
+        """By cluster, how many jobs have their first event behind them."""
+        self.progress = threading.Condition()
+
+    def confirmed(self) -> None:
+        """The manager has heard that everything in the journal is done."""
+        self.journal = Journal()
+        self._path.unlink(missing_ok=True)
+
+    def deliver(self, delivery: Delivery, remote: Remote) -> None:
+        journal, entries = self.journal, delivery.entries
+        self._place_files([entry for entry in entries if entry.sequence > journal.through], delivery, remote)
+        journal.through = max(journal.through, entries[-1].sequence)
+        chunk: list[_Line] = []
+        logs: set[str] = set()
+        in_doubt = journal.last
+        for line in self._lines(entries, str(remote.login.address)):
+            crosses = bool(chunk) and chunk[-1].position <= in_doubt < line.position
+            if crosses or len(chunk) >= LINES_AT_ONCE or len(logs) > _LOGS_AT_ONCE:
+                self._write(chunk, again=chunk[-1].position <= in_doubt)
+                chunk, logs = [], set()
+            chunk.append(line)
+            logs.add(line.log)
+        if chunk:
+            self._write(chunk, again=chunk[-1].position <= in_doubt)
+        self._announce({entry.cluster: entry.last + 1 for entry in entries if isinstance(entry.event, Submitted)})
+
+    def _place_files(self, entries: list[Entry], delivery: Delivery, remote: Remote) -> None:
+        folders: set[str] = set()
+        for entry in entries:
+            if files := files_of(entry.event):
+                try:
+                    if (charge := self._records.get(entry.cluster)) is None:
+                        raise FallowError(
+                            f"This machine has no record of the submit: run `fallow fetch {entry.cluster}`."
+                        )
+                    folders |= outputs.place(charge, entry.first, files, delivery.contents, remote)
+                except UnreachableError:
+                    raise
+                except FallowError as error:
+                    self._fail(entry, str(error))
+        for folder in folders:
+            with contextlib.suppress(OSError):  # some network file systems cannot
+                host().sync_folder(Path(folder))
+
+    def _fail(self, entry: Entry, problem: str) -> None:
+        log.warning("Job %s.%s: %s", entry.cluster, entry.first, problem)
+        if isinstance(entry.event, Terminated):
+            advice = "The job has finished and its results are kept. Put that right, then release the job."
+            self.journal.failed[entry.sequence] = f"{printable(problem)[:3000]} {advice}"
+
+    def _lines(self, entries: list[Entry], manager: str) -> Iterator[_Line]:
+        done = self.journal.first
+        for entry in entries:
+            if isinstance(entry.event, Closed) or entry.sequence in self.journal.failed or entry.sequence < done[0]:
+                continue
+            code, text = eventlog.render(entry.event, manager)
+            try:
+                charge = self._records.get(entry.cluster)
+                for path, procs in charge.logs(entry.first, entry.last) if charge else ():
+                    for proc in procs:
+                        if (position := (entry.sequence, proc)) >= done:
+                            yield _Line(position, path, eventlog.heading(code, entry.cluster, proc), text, entry)
+            except FallowError as error:
+                self._fail(entry, str(error))
+
+    def _write(self, chunk: list[_Line], *, again: bool) -> None:
+        journal, by_log = self.journal, defaultdict(list)
+        for line in chunk:
+            by_log[line.log].append(line)
+        if not again:
+            journal.first, journal.last = chunk[0].position, chunk[-1].position
+            journal.lengths = {path: os.path.getsize(path) if os.path.isfile(path) else 0 for path in by_log}
+            storage.save(self._path, journal)
+        for path, lines in by_log.items():
+            try:
+                _append(path, lines, journal.lengths.get(path) if again else None)
+            except (OSError, ValueError) as error:
+                for entry in {line.entry.sequence: line.entry for line in lines}.values():
+                    self._fail(entry, f"The log {path} cannot be written: {getattr(error, 'strerror', error)}.")
+        submitted = (line for line in chunk if isinstance(line.entry.event, Submitted))
+        self._announce({line.entry.cluster: line.position[1] + 1 for line in submitted})
+
+    def _announce(self, counts: dict[int, int]) -> None:
+        if counts:
+            with self.progress:
+                self.announced.update(counts)
+                self.progress.notify_all()
+
+
+def _append(path: str, lines: list[_Line], written_from: int | None) -> None:
+    if not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "a+b", buffering=0) as file:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            host().lock(file.fileno(), wait=True)
+        present = Counter[bytes]() if written_from is None else _whole_events(file, written_from)
+        pieces: list[bytes] = []
+        for line in lines:
+            if present[line.heading]:
+                present[line.heading] -= 1
+            else:
+                pieces += (line.heading, line.text)
+        end, data = file.seek(0, os.SEEK_END), memoryview(b"".join(pieces))
+        try:
+            while data:
+                data = data[file.write(data) :]
+        except OSError:
+            file.truncate(end)
+            raise
+        if os.path.isfile(path):
+            os.fsync(file.fileno())
+
+
+def _whole_events(file: BinaryIO, start: int) -> Counter[bytes]:
+    """The headings of the events from `start` on. One that a crash cut short is taken away."""
+    file.seek(start)
+    text = file.read()
+    whole = text.rfind(b"\n" + eventlog.END) + 1 + len(eventlog.END) if b"\n" + eventlog.END in text else 0
+    if whole < len(text):
+        file.truncate(start + whole)
+    return Counter(found[0].partition(b")")[0] + b")" for found in eventlog.HEADING.finditer(text, 0, whole))

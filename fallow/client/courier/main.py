@@ -1,0 +1,186 @@
+"""The courier's process. Arguments: its folder and, unless a supervisor runs it, how long it stays with no job."""
+
+import contextlib
+import logging
+import math
+import secrets
+import signal
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+
+from msgspec import msgpack
+
+from fallow import storage
+from fallow.client.courier import submitting
+from fallow.client.courier.calling import RECORDS, SOCKET, Accepted, Failed, Fetch, Sent, Submit, receive, send
+from fallow.client.courier.delivering import LINES_AT_ONCE, Deliverer
+from fallow.client.courier.records import Record, Records
+from fallow.client.places import LOGIN, Login
+from fallow.client.remote import Remote
+from fallow.command import printable, run_command
+from fallow.errors import FallowError
+from fallow.host import host
+from fallow.service import Backoff, end_with_starter, start_logging
+from fallow.wire import api
+from fallow.wire.events import Closed
+
+log = logging.getLogger(__name__)
+
+_POLL_WAIT = 30.0
+_SIGN_OF_LIFE = 5.0
+_LOG_WAIT = 10.0
+_PROGRESS_EVERY = 0.1
+
+
+class Courier:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        if (key := storage.load(folder / "key", str)) is None:
+            storage.save(folder / "key", key := secrets.token_hex(16))
+        self._key = key
+        self._records = Records(folder / RECORDS)
+        self._deliverer = Deliverer(folder, self._records)
+        self._charges: set[int] | None = None
+        """None until the manager has been asked."""
+        self._callers: set[socket.socket] = set()
+        self._delivering = threading.Lock()
+        self._delivering_since = math.inf
+        self._nudge = threading.Event()
+
+    def _remote(self) -> Remote:
+        if (login := storage.load(self._folder / LOGIN, Login)) is None:
+            raise FallowError(f"{self._folder / LOGIN} has gone. Run `fallow login` again.")
+        return Remote(login)
+
+    def run(self, idle_time: float) -> None:
+        poller = threading.Thread(target=self._poll_for_ever, daemon=True)
+        poller.start()
+        busy = time.monotonic()
+        with host().listen(self._folder / SOCKET, 0o600) as listener:
+            listener.settimeout(min(_SIGN_OF_LIFE, max(idle_time, 0.1)))
+            try:
+                while poller.is_alive() and (self._folder / SOCKET).exists():
+                    with contextlib.suppress(TimeoutError):
+                        self._callers.add(caller := listener.accept()[0])
+                        threading.Thread(target=self._attend, args=(caller,), daemon=True).start()
+                    self._keep_lease()
+                    if self._callers or self._charges or (self._charges is None and self._records.any()):
+                        busy = time.monotonic()
+                    elif time.monotonic() - busy > idle_time:
+                        break
+            finally:
+                (self._folder / SOCKET).unlink(missing_ok=True)
+                self._delivering.acquire(timeout=3)
+
+    def _keep_lease(self) -> None:
+        """Polling keeps it, except during a long delivery."""
+        if time.monotonic() - self._delivering_since > _SIGN_OF_LIFE:
+            with contextlib.suppress(FallowError), contextlib.closing(self._remote()) as remote:
+                remote.ask(api.CHARGES, api.Courier(self._key))
+
+    def _poll_for_ever(self) -> None:
+        pauses, complaint = Backoff(0.05, 10), ""
+        while True:
+            began = time.monotonic()
+            try:
+                with contextlib.closing(self._remote()) as remote:
+                    self._poll(remote)
+            except (FallowError, OSError) as error:
+                if complaint != (complaint := str(error)):
+                    log.warning("%s", error)
+            if time.monotonic() - began > 2:
+                pauses.reset()
+            self._nudge.wait(pauses.pause())
+            self._nudge.clear()
+
+    def _poll(self, remote: Remote) -> None:
+        self._charges = charges = set(remote.ask(api.CHARGES, api.Courier(self._key)))
+        self._records.prune(keeping=charges)
+        poll, closed = api.Poll(self._key, wait=_POLL_WAIT), set[int]()
+        while True:
+            delivery = remote.ask(api.POLL, poll)
+            if poll.done:
+                self._deliverer.confirmed()
+            charges |= (named := {entry.cluster for entry in delivery.entries})
+            for number in closed - named:
+                self._records.remove(number)
+                self._deliverer.announced.pop(number, None)
+                charges.discard(number)
+            if delivery.entries:
+                with self._delivering:
+                    self._delivering_since = time.monotonic()
+                    try:
+                        self._deliverer.deliver(delivery, remote)
+                    finally:
+                        self._delivering_since = math.inf
+            last = {entry.cluster: entry.event for entry in delivery.entries}
+            closed = {number for number, event in last.items() if isinstance(event, Closed)}
+            done = delivery.entries[-1].sequence if delivery.entries else 0
+            poll = api.Poll(self._key, done, self._deliverer.journal.failed, 0 if closed else _POLL_WAIT)
+
+    def _attend(self, caller: socket.socket) -> None:
+        with caller, caller.makefile("rb") as stream, contextlib.suppress(ConnectionError):
+            try:
+                self._nudge.set()
+                request = msgpack.decode(receive(stream), type=Submit | Fetch)
+                with contextlib.closing(self._remote()) as remote:
+                    if isinstance(request, Submit):
+                        send(caller, self._submit(request, remote, caller))
+                    else:
+                        send(caller, self._fetch(request, remote))
+            except (FallowError, OSError) as error:
+                send(caller, Failed(printable(str(error))))
+            finally:
+                self._callers.discard(caller)
+
+    def _submit(self, request: Submit, remote: Remote, caller: socket.socket) -> Accepted:
+        told = 0.0
+
+        def on_progress(done: int, total: int) -> None:
+            nonlocal told
+            if done == total or time.monotonic() - told > _PROGRESS_EVERY:
+                told = time.monotonic()
+                try:
+                    send(caller, Sent(done, total))
+                except OSError as error:
+                    raise FallowError("The submit was interrupted.") from error
+
+        jobs, deliverer = submitting.submit(remote, self._key, self._records, request, on_progress), self._deliverer
+        self._nudge.set()
+        if any(jobs.spec(span.start).log for span in jobs.spans):
+            # A condor_wait that follows must find these jobs in the log, or it would say that all are done.
+            enough = min(jobs.size, LINES_AT_ONCE)
+            with deliverer.progress:
+                deliverer.progress.wait_for(
+                    lambda: deliverer.announced.get(jobs.id, 0) >= enough or not self._records.has(jobs.id), _LOG_WAIT
+                )
+        return Accepted(jobs.id, jobs.size, jobs.template.folder)
+
+    def _fetch(self, request: Fetch, remote: Remote) -> Accepted:
+        """No delivery may begin between the hand-over and the record."""
+        with self._delivering:
+            template = remote.ask(api.TAKE_OVER, api.TakeOver(request.cluster, self._key))
+            if self._records.get(request.cluster) is None:
+                self._records.add(request.cluster, Record(template, request.into))
+            charge = self._records.get(request.cluster)
+        assert charge is not None
+        return Accepted(request.cluster, charge.jobs.size, charge.folder)
+
+
+def main() -> int:
+    folder, *idle_time = sys.argv[1:]
+    if storage.claim(Path(folder), "courier") is None:
+        return 0
+    start_logging("courier")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if not idle_time:
+        end_with_starter()
+
+    def body() -> int:
+        Courier(Path(folder)).run(float(idle_time[0]) if idle_time else math.inf)
+        return 0
+
+    return run_command(body, prefix="courier")

@@ -1,0 +1,79 @@
+"""The student's own record of each submit. Only this says where a cluster's results may be written."""
+
+import os
+import threading
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from fallow import storage
+from fallow.submit import Cluster, Template
+
+_FEW = 64
+_GRACE = 24 * 3600
+
+
+class Record(Struct, frozen=True):
+    template: Template
+    into: str | None = None
+    """For a fetched cluster. Its template came from the manager, so every path is moved inside this folder."""
+
+
+class Charge:
+    def __init__(self, number: int, record: Record) -> None:
+        self.jobs = Cluster(record.template, number)
+        self._into = record.into
+        self.folder = record.into or record.template.folder
+
+    def local(self, path: str) -> str:
+        if self._into is None:
+            return path
+        path, home = os.path.normpath(os.path.join("/", path)), os.path.join(self.jobs.template.folder, "")
+        inside = path.removeprefix(home) if path.startswith(home) else f"elsewhere/{path}"
+        return os.path.normpath(f"{self._into}/{inside}")
+
+    def logs(self, first: int, last: int) -> Iterator[tuple[str, range]]:
+        """The logs of these jobs, each with a stretch of the jobs that write to it."""
+        singly = (range(proc, proc + 1) for proc in range(first, last + 1))
+        for procs in singly if last - first < _FEW else self.jobs.distinct("log"):
+            if procs.start > last:
+                return
+            if procs.stop > first and (log := self.jobs.spec(procs.start).log):
+                yield self.local(log), range(max(procs.start, first), min(procs.stop, last + 1))
+
+
+class Records:
+    def __init__(self, folder: Path) -> None:
+        self._folder = storage.private_folder(folder)
+        self._loaded: dict[int, Charge] = {}
+        self._lock = threading.Lock()
+
+    def add(self, number: int, record: Record) -> None:
+        with self._lock:
+            storage.save(self._folder / str(number), record)
+            self._loaded.pop(number, None)
+
+    def get(self, number: int) -> Charge | None:
+        with self._lock:
+            if number not in self._loaded and (record := storage.load(self._folder / str(number), Record)):
+                self._loaded[number] = Charge(number, record)
+            return self._loaded.get(number)
+
+    def has(self, number: int) -> bool:
+        return (self._folder / str(number)).exists()
+
+    def any(self) -> bool:
+        return any(self._folder.glob("[0-9]*"))
+
+    def remove(self, number: int) -> None:
+        with self._lock:
+            (self._folder / str(number)).unlink(missing_ok=True)
+            self._loaded.pop(number, None)
+
+    def prune(self, keeping: Collection[int]) -> None:
+        """Drop what a crash left behind. A recent record may be of a commit that is still on its way."""
+        for path in self._folder.glob("[0-9]*"):
+            if int(path.name) not in keeping and time.time() - path.stat().st_mtime > _GRACE:
+                self.remove(int(path.name))

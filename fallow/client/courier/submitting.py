@@ -1,0 +1,92 @@
+"""One submit, all or nothing: every check and every file comes before the one request that queues the jobs."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from itertools import islice
+
+from fallow.client.courier.calling import Submit
+from fallow.client.courier.inputs import Inputs
+from fallow.client.courier.records import Record, Records
+from fallow.client.remote import RefusedError, Remote, UnreachableError
+from fallow.errors import FallowError
+from fallow.macros import FileError
+from fallow.sandbox_names import output_name
+from fallow.submit import Cluster
+from fallow.submit.files import check_programs
+from fallow.wire import api
+
+_LOGS_TRIED = 1000
+_PATIENCE = 30.0
+"""How long a manager that was there at the start of a submit is waited for."""
+
+
+def submit(
+    remote: Remote, courier: str, records: Records, request: Submit, on_progress: Callable[[int, int], None]
+) -> Cluster:
+    reservation = remote.ask(api.RESERVE, api.Reserve(request.key, courier))
+    number, until, in_doubt = reservation.cluster, None, False
+    try:
+        jobs = Cluster(request.template, number)
+        if reservation.committed:
+            return jobs
+        _check(jobs)
+        while True:
+            try:
+                if not in_doubt:
+                    commit = _prepare(remote, jobs, on_progress)
+                    records.add(number, Record(jobs.template))
+                    on_progress(0, 0)  # raises if the command has been interrupted
+                in_doubt = True
+                remote.ask(api.COMMIT, commit)
+                return jobs
+            except UnreachableError:
+                if time.monotonic() > (until := until or time.monotonic() + _PATIENCE):
+                    raise
+                time.sleep(0.2)
+    except (FallowError, OSError) as error:
+        if in_doubt and isinstance(error, UnreachableError):
+            raise FallowError(
+                f"{error} The jobs may have been queued, as cluster {number}: see `fallow queue`."
+            ) from error
+        with contextlib.suppress(RefusedError, UnreachableError):
+            remote.ask(api.ABANDON, api.JobRange(number))
+        records.remove(number)
+        raise
+
+
+def _check(jobs: Cluster) -> None:
+    jobs.check()
+    for span in jobs.spans:
+        spec = jobs.spec(span.start)
+        if spec.universe != "vanilla":
+            raise FileError(
+                jobs.origin(span.start, "universe"),
+                f"Fallow does not run jobs of the {spec.universe} universe yet. Use `universe = vanilla`.",
+            )
+        try:
+            for written in spec.outputs or ():
+                output_name(written)
+        except FallowError as error:
+            raise FileError(jobs.origin(span.start, "outputs"), str(error)) from error
+    check_programs(jobs)
+
+
+def _prepare(remote: Remote, jobs: Cluster, on_progress: Callable[[int, int], None]) -> api.Commit:
+    inputs = Inputs(remote, jobs, on_progress)
+    inputs.send()
+    for procs in islice(jobs.distinct("log"), _LOGS_TRIED):
+        if log := jobs.spec(procs.start).log:
+            try:
+                os.makedirs(os.path.dirname(log), exist_ok=True)
+                os.close(os.open(log, os.O_RDWR | os.O_CREAT, 0o666))
+            except OSError as error:
+                problem = f"the log {log} cannot be written: {error.strerror}. Name a file that you may write."
+                raise FileError(jobs.origin(procs.start, "log"), problem) from error
+    held: list[int] = []
+    for procs in jobs.distinct("hold"):
+        if jobs.spec(procs.start).hold != bool(len(held) % 2):
+            held.append(procs.start)
+    held += [jobs.size] * (len(held) % 2)
+    return api.Commit(jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held))

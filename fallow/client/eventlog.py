@@ -1,0 +1,101 @@
+"""HTCondor's job event log. An event is a heading, some indented lines, and a line of three dots."""
+
+import re
+import time
+
+from fallow.command import one_line
+from fallow.wire import events
+from fallow.wire.events import Event
+from fallow.wire.jobs import Exit, Resources, Usage
+
+END = b"...\n"
+HEADING = re.compile(rb"^([0-9]{3}) \(([0-9]+)\.([0-9]+)\.([0-9]+)\) \S+ \S+ ?(.*)", re.MULTILINE)
+SUBMIT, EXECUTE, EVICT, TERMINATE, ABORT, SUSPEND, UNSUSPEND, HOLD, RELEASE = 0, 1, 4, 5, 9, 10, 11, 12, 13
+
+
+def heading(code: int, cluster: int, proc: int) -> bytes:
+    return b"%03d (%03d.%03d.000)" % (code, cluster, proc)
+
+
+def render(event: Event, manager: str) -> tuple[int, bytes]:
+    """An event's number, and all of its text that follows the job's id."""
+    code, title, lines = _describe(event, manager)
+    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
+    body = "".join(f"\t{one_line(line)}\n" if line else "\n" for line in lines)
+    return code, f" {stamp} {one_line(title)}\n{body}".encode() + END
+
+
+def _describe(event: Event, manager: str) -> tuple[int, str, list[str]]:
+    match event:
+        case events.Submitted():
+            return SUBMIT, f"Job submitted from host: <{manager}>", []
+        case events.Executing(slot=slot, resources=given):
+            title = f"Job executing on host: <{manager}?alias={slot.partition('@')[2]}>"
+            amounts = {"Cpus": given.cpus, "Disk": given.disk, "GPUs": 0, "Memory": given.memory}
+            return EXECUTE, title, [f"SlotName: {slot}", *(f"{name} = {value}" for name, value in amounts.items())]
+        case events.Suspended(processes=processes):
+            return SUSPEND, "Job was suspended.", [f"Number of processes actually suspended: {processes}"]
+        case events.Resumed():
+            return UNSUSPEND, "Job was unsuspended.", []
+        case events.Evicted(reason=reason, usage=usage, resources=given):
+            lines = ["(0) CPU times", *_cpu(usage, "Run"), *_bytes(usage, "Run"), *filter(None, [reason])]
+            return EVICT, "Job was evicted.", [*lines, *_resources(usage, given)]
+        case events.Terminated():
+            return TERMINATE, "Job terminated.", _termination(event)
+        case events.Held(hold=hold):
+            return HOLD, "Job was held.", [hold.reason, f"Code {hold.code} Subcode {hold.subcode}"]
+        case events.Released(reason=reason):
+            return RELEASE, "Job was released.", [reason]
+        case events.Removed(reason=reason):
+            return ABORT, "Job was aborted.", [reason]
+    raise ValueError(f"{event} does not go into a log")
+
+
+def _termination(event: events.Terminated) -> list[str]:
+    when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(event.time))
+    how = "signal" if event.exit.by_signal else "exit-code"
+    return [
+        *_exit(event.exit),
+        *_cpu(event.usage, "Run"),
+        *_cpu(event.total, "Total"),
+        *_bytes(event.usage, "Run"),
+        *_bytes(event.total, "Total"),
+        *_resources(event.usage, event.resources),
+        "",
+        f"Job terminated of its own accord at {when} with {how} {event.exit.number}.",
+    ]
+
+
+def _exit(exit: Exit) -> list[str]:
+    if exit.by_signal:
+        return [f"(0) Abnormal termination (signal {exit.number})", "(0) No core file"]
+    return [f"(1) Normal termination (return value {exit.number})"]
+
+
+def duration(seconds: float, between: str) -> str:
+    minutes, second = divmod(max(int(seconds), 0), 60)
+    return f"{minutes // 1440}{between}{minutes // 60 % 24:02}:{minutes % 60:02}:{second:02}"
+
+
+def _cpu(usage: Usage, span: str) -> list[str]:
+    return [
+        f"\tUsr {duration(usage.user_cpu, ' ')}, Sys {duration(usage.system_cpu, ' ')}  -  {span} Remote Usage",
+        f"\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} Local Usage",
+    ]
+
+
+def _bytes(usage: Usage, span: str) -> list[str]:
+    return [f"{usage.bytes_out}  -  {span} Bytes Sent By Job", f"{usage.bytes_in}  -  {span} Bytes Received By Job"]
+
+
+def _resources(usage: Usage, given: Resources) -> list[str]:
+    load = round((usage.user_cpu + usage.system_cpu) / usage.wall, 2) if usage.wall >= 1 else 0
+    rows = [
+        ("Cpus", f"{load:g}", given.cpus, given.cpus),
+        ("Disk (KB)", max(usage.disk, 1), given.disk, given.disk),
+        ("GPUs", "", "", 0),
+        ("Memory (MB)", -(-usage.memory // 1024), given.memory, given.memory),
+        ("TimeExecute (s)", int(usage.wall), "", ""),
+    ]
+    table = (f"   {name:<21}:{used:>9}{asked:>9}{allocated:>10} " for name, used, asked, allocated in rows)
+    return ["Partitionable Resources :    Usage  Request Allocated ", *table]

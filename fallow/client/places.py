@@ -1,0 +1,66 @@
+"""Where a student's Fallow keeps things. A home folder may be shared, so each machine has a folder in it."""
+
+import hashlib
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from fallow.wire.tickets import Address
+
+POOL_VARIABLE = "FALLOW_POOL"
+"""Names the folder of the throwaway pool that a command runs in."""
+LOGIN = "login"
+
+
+class Login(Struct, frozen=True):
+    address: Address
+    authority: str
+    user: str
+    token: str
+
+
+@dataclass(frozen=True)
+class LocalPool:
+    folder: Path
+
+    @property
+    def courier(self) -> Path:
+        return self.folder / "courier"
+
+    @property
+    def login(self) -> Path:
+        return self.courier / LOGIN
+
+    @property
+    def invitation(self) -> Path:
+        return self.folder / "invitation"
+
+    @property
+    def socket(self) -> Path:
+        return self.folder / "pool.sock"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "pool.log"
+
+
+def login_file() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("fallow") / LOGIN
+
+
+def _this_machine() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path("fallow") / "machines" / socket.gethostname()
+
+
+def personal_pool() -> LocalPool:
+    return LocalPool(_this_machine() / "personal-pool")
+
+
+def courier_folder(login: Login) -> Path:
+    return _this_machine() / f"courier-{hashlib.sha256((login.authority + login.user).encode()).hexdigest()[:16]}"

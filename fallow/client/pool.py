@@ -1,0 +1,122 @@
+"""The pool that a command talks to. Every command starts here, and thereby revives the courier."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from fallow import storage
+from fallow.client import local_pools, places
+from fallow.client.courier.calling import CourierLine
+from fallow.client.places import LOGIN, POOL_VARIABLE, LocalPool, Login
+from fallow.command import tell
+from fallow.config import Config, load, settings
+from fallow.errors import FallowError
+from fallow.wire import api
+from fallow.wire.api import JobView, Query, Reply, Request, Route
+
+if TYPE_CHECKING:
+    from fallow.client.remote import Remote
+
+_HOW_TO_LOG_IN = "Ask the pool's admin for a login string, and run `fallow login STRING`."
+
+
+@dataclass
+class Pool:
+    login: Login
+    courier: CourierLine
+    kind: str
+    """`shared`, `personal` or `throwaway`."""
+    local: LocalPool | None = None
+
+    def check_alive(self) -> None:
+        """A shared pool's manager comes back, but a local pool that has stopped does not."""
+        if self.local and not local_pools.is_running(self.local):
+            raise FallowError(f"The {self.kind} pool has been stopped.")
+
+    @cached_property
+    def _remote(self) -> "Remote":
+        from fallow.client.remote import Remote  # a submit goes through the courier, and need not load HTTP and TLS
+
+        return Remote(self.login)
+
+    def ask(self, route: Route[Request, Reply], request: Request) -> Reply:
+        return self._remote.ask(route, request)
+
+    def jobs(self, query: Query, limit: int | None = None) -> Iterator[JobView]:
+        while limit is None or limit > 0:
+            page = self.ask(api.JOBS, replace(query, limit=min(query.limit, limit or query.limit)))
+            yield from page.jobs
+            if page.after is None:
+                return
+            query, limit = replace(query, after=page.after), limit and limit - len(page.jobs)
+
+
+def saved_login() -> Login | None:
+    return storage.load(places.login_file(), Login)
+
+
+def is_set_up() -> bool:
+    """Whether `find_pool` would find a pool, as opposed to making one."""
+    return bool(os.environ.get(POOL_VARIABLE) or saved_login() or places.personal_pool().folder.exists())
+
+
+def find_pool(*, submitting: bool = False) -> Pool:
+    config = load()
+    if folder := os.environ.get(POOL_VARIABLE):
+        local = LocalPool(Path(folder))
+        if not local_pools.hold(local):
+            raise FallowError(f"The throwaway pool in {folder} has ended. Unset {POOL_VARIABLE}.")
+        return _local(local, "throwaway")
+    if login := saved_login():
+        return _shared(replace(login, address=login.address.moved_to(config.get(settings.CONDOR_HOST))), config)
+    local = places.personal_pool()
+    if host := config.get(settings.CONDOR_HOST):
+        raise FallowError(f"CONDOR_HOST names the pool at {host}, but you have not logged in. {_HOW_TO_LOG_IN}")
+    running = local_pools.hold(local)
+    if not running and _agent_is_installed():
+        raise FallowError(f"This machine belongs to a pool, but you have not logged in. {_HOW_TO_LOG_IN}")
+    if submitting or not running:
+        tell("No pool is configured, so this uses a personal pool on this machine. `fallow login` joins a shared one.")
+    if not running:
+        local_pools.start_personal(local)
+    return _local(local, "personal")
+
+
+def _agent_is_installed() -> bool:
+    from fallow.service import installed_config
+
+    return os.path.exists(installed_config().get(settings.AGENT_DIR))
+
+
+def _local(local: LocalPool, kind: str) -> Pool:
+    if (login := storage.load(local.login, Login)) is None:
+        raise FallowError(f"{local.login} has gone. Run `fallow pool stop`, and try again.")
+    return Pool(login, CourierLine(local.courier, None), kind, local)
+
+
+def _shared(login: Login, config: Config) -> Pool:
+    """The courier has its own copy of the login, so that it goes on if the student logs in to another pool."""
+    folder = storage.private_folder(places.courier_folder(login))
+    if storage.load(folder / LOGIN, Login) != login:
+        storage.save(folder / LOGIN, login)
+    courier = CourierLine(folder, config.get(settings.COURIER_IDLE_TIME))
+    courier.revive()
+    return Pool(login, courier, "shared")
+
+
+def log_in(string: str) -> Login:
+    from fallow.client.remote import Remote
+    from fallow.wire import tls
+    from fallow.wire.tickets import Purpose, Ticket
+
+    ticket = Ticket.parse(string, Purpose.LOGIN)
+    login = Login(ticket.address, tls.fetch_authority(ticket), "", ticket.secret)
+    login = replace(login, user=Remote(login).ask(api.WHO_AM_I, api.Nothing()))
+    storage.private_folder(places.login_file().parent)
+    storage.save(places.login_file(), login)
+    return login

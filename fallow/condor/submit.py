@@ -1,0 +1,88 @@
+"""`condor_submit`: queue the jobs of a submit file."""
+
+import contextlib
+import json
+import sys
+from typing import TextIO
+
+from fallow.classad import unparse
+from fallow.client import submitting
+from fallow.client.pool import find_pool
+from fallow.condor.flags import Command, CommandLine, Flag
+from fallow.errors import FallowError
+from fallow.submit import Cluster
+
+_MOST_DOTS = 1000
+
+_COMMAND = Command(
+    "condor_submit",
+    "[NAME=VALUE]... [FILE | -]",
+    "Queue the jobs of a submit file, or of standard input.",
+    (
+        Flag("terse", 3, "print only the first and the last job"),
+        Flag("append", 1, "add this line before each queue statement", ("LINE",)),
+        Flag("queue", 1, "queue this way; the file then has no queue statement", ("WORDS...",)),
+        Flag("batch-name", 1, "the name under which the jobs are listed", ("NAME",)),
+        Flag("file", 1, "the submit file", ("FILE",)),
+        Flag("dry-run", 3, "queue nothing, and write the jobs' ads to this file, or - for standard output", ("FILE",)),
+        Flag("json", 2, "with -dry-run, as JSON, with each job's argv and env"),
+        Flag("spool", 2, "accepted: inputs are always sent at once"),
+        Flag("disable", 3, "accepted: the checks are always made"),
+    ),
+)
+
+
+def main() -> int:
+    return _COMMAND.run(_run, sys.argv[1:])
+
+
+def _run(line: CommandLine) -> int:
+    files = [*line.values("file"), *(word for word in line.words if "=" not in word)]
+    if len(files) > 1:
+        raise FallowError(f"Name one submit file, not {len(files)}: {', '.join(files)}.")
+    template = submitting.read(
+        files[0] if files else "-",
+        defines=[word for word in line.words if "=" in word],
+        appends=line.values("append"),
+        queue=" ".join(line.values("queue")) if line.has("queue") else None,
+        batch_name=line.last("batch-name"),
+    )
+    if (target := line.last("dry-run")) is not None:
+        cluster = Cluster(template, 1)
+        _check(cluster)
+        with contextlib.nullcontext(sys.stdout) if target == "-" else open(target, "w", encoding="utf-8") as out:
+            (_write_json if line.has("json") else _write_ads)(cluster, out)
+        return 0
+    if not Cluster(template, 1).size:
+        print("Submitting job(s)\n0 job(s) submitted.")
+        return 0
+    accepted = submitting.submit(find_pool(submitting=True), template)
+    if line.has("terse"):
+        print(f"{accepted.cluster}.0 - {accepted.cluster}.{accepted.size - 1}")
+    else:
+        print("Submitting job(s)" + "." * min(accepted.size, _MOST_DOTS))
+        print(f"{accepted.size} job(s) submitted to cluster {accepted.cluster}.")
+    return 0
+
+
+def _check(cluster: Cluster) -> None:
+    from fallow.submit.files import check_programs
+
+    cluster.check()
+    check_programs(cluster)
+
+
+def _write_json(cluster: Cluster, out: TextIO) -> None:
+    from fallow.submit.preview import preview
+
+    out.write("[")
+    for proc, job in enumerate(preview(cluster)):
+        out.write(("," if proc else "") + "\n" + json.dumps(job))
+    out.write("\n]\n")
+
+
+def _write_ads(cluster: Cluster, out: TextIO) -> None:
+    print("Dry-Run job(s)")
+    for ad in map(cluster.ad, range(cluster.size)):
+        out.writelines([*(f"{name}={unparse(value)}\n" for name, value in ad.items()), "\n"])
+    print(f"{cluster.size} job(s) dry-run to cluster {cluster.id}.")
