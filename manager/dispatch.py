@@ -27,7 +27,7 @@ from fallow.wire.machine import (
 from manager.decide import lifecycle
 from manager.decide.fleet import Fleet, Machine, Slot
 from manager.decide.lifecycle import Job
-from manager.decide.matching import Placement, match
+from manager.decide.matching import STEPS_PER_TRIAL, Placement, match
 from manager.queue import Queue
 from manager.refusal import Refusal
 from manager.store import Store
@@ -35,6 +35,11 @@ from manager.store.files import Holder
 from manager.store.jobs import Run
 
 _SORTED_PER_ROUND = 1000
+_TOO_COSTLY = Hold(
+    f"Trying this job on one machine takes more than {STEPS_PER_TRIAL:,} steps of evaluation, which would hold up the "
+    "pool. Simplify its requirements, rank and requests, and submit it again.",
+    HoldCode.BAD_JOB,
+)
 
 
 class Dispatch:
@@ -143,8 +148,13 @@ class Dispatch:
         """Start every job that can start. True if there is more to do in another round."""
         waiting = self._queue.waiting
         waiting.sort(self.fleet.job_attributes, _SORTED_PER_ROUND)
-        for placement in match(waiting, self.fleet, now.wall):
-            self._start(placement, now)
+        for decision in match(waiting, self.fleet, now.wall):
+            if isinstance(decision, Placement):
+                self._start(decision, now)
+            else:
+                cluster = self._queue.open[decision.cluster]
+                for run in list(self._queue.runs(cluster, State.IDLE)):
+                    self._queue.apply(cluster, run, lifecycle.hold(run.job, _TOO_COSTLY, Usage(), now.wall))
         return waiting.sort(self.fleet.job_attributes, budget=0)
 
     def _start(self, placement: Placement, now: Moment) -> None:

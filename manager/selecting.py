@@ -6,7 +6,7 @@ from http import HTTPStatus
 from fallow.classad import ClassAd, ClassAdSyntaxError, Expression, is_true, parse
 from fallow.wire.api import LAST_PROC, Selection
 from fallow.wire.jobs import IN_QUEUE
-from manager.decide.clusters import QueuedCluster, reach
+from manager.decide.clusters import QueuedCluster, reach, read_by
 from manager.decide.lifecycle import Job
 from manager.dispatch import Dispatch
 from manager.queue import Queue
@@ -68,7 +68,7 @@ class Search:
     ) -> Iterator[Run | None]:
         """Jobs that are equal in all that the constraint reads are tested as one."""
         first, last, job = run
-        roots = frozenset(reference.name for reference in constraint.references)
+        roots = read_by(constraint)
         while first <= last:
             proc = last if backwards else first
             ad = self.ad(cluster, proc, job)

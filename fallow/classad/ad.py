@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
 from fallow.classad.expression import Expression, execute
+from fallow.classad.limits import Meter
 from fallow.classad.values import SCALARS, UNDEFINED, Scope, Value
 
 
@@ -23,16 +24,18 @@ class ClassAd(Scope, MutableMapping[str, Any]):
         if mapping is not None:
             self.update(mapping)
 
-    def evaluate(self, name: str, target: ClassAd | None = None, *, now: float | None = None) -> Value:
+    def evaluate(
+        self, name: str, target: ClassAd | None = None, *, now: float | None = None, meter: Meter | None = None
+    ) -> Value:
         """The value of one attribute, or UNDEFINED if this ad lacks it. Never raises."""
         stored: Value | Expression = self._values.get(name.lower(), UNDEFINED)
         if isinstance(stored, Expression):
-            return execute(stored._code or stored._compile_and_run, self, target, now)
+            return execute(stored._code or stored._compile_and_run, self, target, now, meter)
         if type(stored) in SCALARS:
             return stored
         from fallow.classad.scopes import resolve
 
-        return execute(lambda my, other, run: resolve(stored, my, other, run), self, target, now)
+        return execute(lambda my, other, run: resolve(stored, my, other, run), self, target, now, meter)
 
     def copy(self) -> ClassAd:
         twin = ClassAd.__new__(ClassAd)

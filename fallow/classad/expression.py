@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Final, TypeAlias
 
-from fallow.classad.limits import MAX_LENGTH, OverLimitError, Run
+from fallow.classad.limits import MAX_LENGTH, Meter, OverLimitError, Run
 from fallow.classad.parser import build_tree
 from fallow.classad.tree import Literal, Node, Reference, ungrouped
 from fallow.classad.values import ERROR, SCALARS, Operand, Scope, Value
@@ -98,7 +98,7 @@ class Expression:
         return parse, (self._source,)
 
 
-def execute(code: Code, my: Scope | None, target: Scope | None, now: float | None) -> Value:
+def execute(code: Code, my: Scope | None, target: Scope | None, now: float | None, meter: Meter | None = None) -> Value:
     run = Run()
     run.now = now
     try:
@@ -110,6 +110,9 @@ def execute(code: Code, my: Scope | None, target: Scope | None, now: float | Non
         return export(value, run)
     except (OverLimitError, RecursionError, MemoryError, ArithmeticError):
         return ERROR
+    finally:
+        if meter is not None:
+            meter.add(run)
 
 
 def _parse(text: str) -> Expression:

@@ -45,6 +45,15 @@ class Run:
             raise OverLimitError
 
 
+class Meter:
+    """Adds up the work of several evaluations. A microsecond of searching counts as a step."""
+
+    steps = 0
+
+    def add(self, run: Run) -> None:
+        self.steps += run.steps + int(run.pattern_seconds * 1e6)
+
+
 def weight(value: Operand) -> int:
     """The steps that it costs to read or to make a value."""
     if type(value) is str:

@@ -122,7 +122,7 @@ def _batches(clusters: list[ClusterView]) -> list[str]:
     for cluster in clusters:
         batches.setdefault((cluster.owner, cluster.batch_name or f"ID: {cluster.cluster}"), []).append(cluster)
     shows_held = not clusters or any(State.HELD in cluster.tally for cluster in clusters)
-    titles = (f"{title:>6}" for title in ("DONE", "RUN", "IDLE", "HOLD", "TOTAL"))
+    titles = (f"{title:>6}" for title in ("DONE", "RUN ", "IDLE", "HOLD", "TOTAL"))
     rows = [["OWNER", "BATCH_NAME".ljust(11 if clusters else 13), "  SUBMITTED", *titles]]
     ids = ["JOB_IDS"]
     for (owner, name), members in sorted(batches.items(), key=lambda batch: batch[0][0]):

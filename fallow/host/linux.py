@@ -97,7 +97,7 @@ def sync_folder(path: Path) -> None:
 
 
 def detach(command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:
-    import subprocess
+    import subprocess  # most commands start nothing
 
     with log.open("ab") as output:
         return subprocess.Popen(

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -11,6 +12,9 @@ from fallow.errors import FallowError
 from fallow.submit import Cluster
 from fallow.wire.jobs import Activity, State, Usage
 from manager.decide.lifecycle import Job
+
+ANY_NAME = "*"
+"""Stands for whatever an expression such as `eval(Name)` may read."""
 
 # A paused job stays at 2, because several workflow tools take HTCondor's 7 for a failure. So does a job that awaits
 # delivery, because they take 4 to mean that its files are there.
@@ -99,12 +103,18 @@ class QueuedCluster:
         }
 
 
-def reach(ad: ClassAd, roots: frozenset[str]) -> set[str]:
+def read_by(expression: Expression, *scopes: str) -> set[str]:
+    """The names that an expression reads, leaving out those in the scopes given."""
+    named = {reference.name for reference in expression.references if reference.scope not in scopes}
+    return named | {ANY_NAME} if expression.opaque else named
+
+
+def reach(ad: ClassAd, roots: Set[str]) -> set[str]:
     """The names given, and those of all the attributes of the ad that their expressions lead to."""
     names, pending = set(roots), list(roots)
     while pending:
         if isinstance(value := ad.get(pending.pop()), Expression):
-            found = {reference.name for reference in value.references if reference.scope != "target"} - names
+            found = read_by(value, "target") - names
             names |= found
             pending += found
-    return names
+    return names | set(map(str.lower, ad)) if ANY_NAME in names else names

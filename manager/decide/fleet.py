@@ -10,6 +10,7 @@ from fallow.moment import Moment
 from fallow.wire.ads import unpack
 from fallow.wire.jobs import Activity, Attempt, Resources, Usage
 from fallow.wire.machine import Advert, Claim
+from manager.decide.clusters import read_by
 
 _LONGEST_TICK = 5.0
 """A longer gap between ticks means that the manager itself was not running, which counts against nobody."""
@@ -117,13 +118,10 @@ class Fleet:
         ad["LastHeardFrom"] = int(now.wall)
         machine.ad, machine.total, machine.available = ad, advert.resources, advert.available
         machine.aged_to, machine.lost_at = now.steady, None
-        read = {
-            reference.name
-            for value in ad.values()
-            if isinstance(value, Expression)
-            for reference in value.references
-            if reference.scope == "target" or (not reference.scope and reference.name not in ad)
-        }
+        read: set[str] = set()
+        for value in ad.values():
+            if isinstance(value, Expression):
+                read |= read_by(value, "my", "") | {name for name in read_by(value, "my", "target") if name not in ad}
         if not read <= self.job_attributes:
             self.job_attributes |= read
         self._revise(machine)

@@ -15,9 +15,12 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from fallow.classad import ClassAd, Expression, Value, is_true
+from fallow.classad.limits import Meter
 from fallow.wire.jobs import Resources
 from manager.decide.fleet import Fleet, Machine
 from manager.decide.waiting import Kind, Turn, Waiting
+
+STEPS_PER_TRIAL = 50_000
 
 
 class Placement(NamedTuple):
@@ -27,19 +30,30 @@ class Placement(NamedTuple):
     resources: Resources
 
 
-def fit(job: ClassAd, machine: Machine, now: float) -> Resources | None:
+class Overrun(NamedTuple):
+    """A cluster whose expressions cost too much to be tried on every machine."""
+
+    cluster: int
+
+
+class _OverrunError(Exception):
+    def __init__(self, kind: Kind) -> None:
+        self.cluster = kind.turn[1]
+
+
+def fit(job: ClassAd, machine: Machine, now: float, meter: Meter) -> Resources | None:
     """What the job would take of the machine, if there is room and each accepts the other."""
     amounts = []
     for name in ("RequestCpus", "RequestMemory", "RequestDisk"):
-        amount = job.evaluate(name, machine.ad, now=now)
+        amount = job.evaluate(name, machine.ad, now=now, meter=meter)
         if not isinstance(amount, int | float) or not 0 <= amount < math.inf:
             return None
         amounts.append(max(math.ceil(amount), 1))
     resources = Resources(*amounts)
     accepted = (
         machine.free.holds(resources)
-        and is_true(job.evaluate("Requirements", machine.ad, now=now))
-        and is_true(machine.ad.evaluate("Start", job, now=now))
+        and is_true(job.evaluate("Requirements", machine.ad, now=now, meter=meter))
+        and is_true(machine.ad.evaluate("Start", job, now=now, meter=meter))
     )
     return resources if accepted else None
 
@@ -55,8 +69,8 @@ class _Offer(NamedTuple):
     resources: Resources
 
 
-def match(waiting: Waiting, fleet: Fleet, now: float) -> Iterator[Placement]:
-    """The caller takes each job out of `waiting`, and occupies its slot, before it asks for the next."""
+def match(waiting: Waiting, fleet: Fleet, now: float) -> Iterator[Placement | Overrun]:
+    """The caller takes each job or cluster out of `waiting`, and occupies any slot, before it asks for the next."""
     return _Round(waiting, fleet, now).placements()
 
 
@@ -69,7 +83,7 @@ class _Round:
         self._offers: dict[Kind, list[_Offer]] = {}
         self._suitors: dict[Machine, list[tuple[float, Kind]]] = {}
 
-    def placements(self) -> Iterator[Placement]:
+    def placements(self) -> Iterator[Placement | Overrun]:
         lines: dict[str, list[tuple[Turn, int]]] = {}
         for index, kind in enumerate(self._kinds):
             heapq.heappush(lines.setdefault(kind.owner, []), (kind.turn, index))
@@ -80,14 +94,23 @@ class _Round:
             kind = self._kinds[index]
             if kind.size and kind.turn != turn:
                 heapq.heapreplace(line, (kind.turn, index))
-            elif kind.size and (offer := self._best_offer(kind)):
-                kind, offer = self._let_machines_choose(kind, offer)
-                _, cluster, proc = kind.turn
-                yield Placement(cluster, proc, offer.machine, offer.resources)
+            elif kind.size and (decision := self._decide(kind)):
+                yield decision
             else:
                 heapq.heappop(line)
                 if not line:
                     del lines[owner]
+
+    def _decide(self, kind: Kind) -> Placement | Overrun | None:
+        try:
+            if (offer := self._best_offer(kind)) is None:
+                return None
+            kind, offer = self._let_machines_choose(kind, offer)
+        except _OverrunError as error:
+            self._offers.clear()
+            return Overrun(error.cluster)
+        _, cluster, proc = kind.turn
+        return Placement(cluster, proc, offer.machine, offer.resources)
 
     def _any_changed_open(self) -> bool:
         while self._changed and not self._changed[-1].open:
@@ -95,14 +118,22 @@ class _Round:
         return bool(self._changed)
 
     def _offer(self, kind: Kind, machine: Machine) -> _Offer | None:
-        if not machine.open or (resources := fit(kind.ad, machine, self._now)) is None:
+        if not machine.open:
             return None
-        job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now))
-        order = -job_rank, -self._machine_rank(machine, kind), -machine.free.cpus, machine.id
-        return _Offer(order, machine.revision, machine, resources)
+        offer, meter = None, Meter()
+        if resources := fit(kind.ad, machine, self._now, meter):
+            job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now, meter=meter))
+            order = -job_rank, -self._machine_rank(machine, kind, meter), -machine.free.cpus, machine.id
+            offer = _Offer(order, machine.revision, machine, resources)
+        if meter.steps > STEPS_PER_TRIAL:
+            raise _OverrunError(kind)
+        return offer
 
-    def _machine_rank(self, machine: Machine, kind: Kind) -> float:
-        return _rank(machine.ad.evaluate("Rank", kind.ad, now=self._now))
+    def _machine_rank(self, machine: Machine, kind: Kind, meter: Meter) -> float:
+        rank = _rank(machine.ad.evaluate("Rank", kind.ad, now=self._now, meter=meter))
+        if meter.steps > STEPS_PER_TRIAL:
+            raise _OverrunError(kind)
+        return rank
 
     def _best_offer(self, kind: Kind) -> _Offer | None:
         if (offers := self._offers.get(kind)) is None:
@@ -129,7 +160,9 @@ class _Round:
         if not isinstance(rank, Expression) or not rank.references:
             return None
         if machine not in self._suitors:
-            self._suitors[machine] = [(self._machine_rank(machine, kind), kind) for kind in self._kinds]
+            self._suitors[machine] = [
+                (self._machine_rank(machine, kind, Meter()), kind) for kind in self._kinds if kind.size
+            ]
             self._suitors[machine].sort(key=lambda suitor: -suitor[0])
         suitors = [s for s in takewhile(lambda suitor: suitor[0] > above, self._suitors[machine]) if s[1].size]
         suitors.sort(key=lambda suitor: (-suitor[0], self._fleet.cpus_in_use[suitor[1].owner], suitor[1].turn))

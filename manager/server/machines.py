@@ -123,7 +123,7 @@ class Machines:
 
     async def _download(self, identity: str, request: web.Request) -> web.StreamResponse:
         self._hub.pool.dispatch.check_download(identity, _attempt_in(request), request.match_info["digest"])
-        return send_file(self._hub, request.match_info["digest"])
+        return await send_file(self._hub, request)
 
 
 def _attempt_in(request: web.Request) -> Attempt:

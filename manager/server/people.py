@@ -72,7 +72,7 @@ class People:
         if not self._hub.store.files.belongs_to(cluster, digest):
             raise Refusal(HTTPStatus.NOT_FOUND, f"Cluster {cluster} has no such file.")
         self._hub.pool.deliveries.renew(heading.courier, clock.now())
-        return send_file(self._hub, digest)
+        return await send_file(self._hub, request)
 
     async def _take_over(self, user: str, request: api.TakeOver) -> Template:
         with self._hub.changing() as pool:

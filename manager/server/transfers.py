@@ -42,8 +42,17 @@ async def receive_file(hub: Hub, request: web.Request, holder: Callable[[], Hold
     return web.Response(status=HTTPStatus.NO_CONTENT)
 
 
-def send_file(hub: Hub, digest: str) -> web.StreamResponse:
-    content = hub.store.files.content(digest)
+async def send_file(hub: Hub, request: web.Request) -> web.StreamResponse:
+    """aiohttp's FileResponse goes through asyncio's sendfile, which over TLS is slow and fails on a hang-up."""
+    content = hub.store.files.content(request.match_info["digest"])
     if content is None:
         raise Refusal(HTTPStatus.NOT_FOUND, "The manager no longer has that file.")
-    return web.Response(body=content) if isinstance(content, bytes) else web.FileResponse(content, chunk_size=CHUNK)
+    if isinstance(content, bytes):
+        return web.Response(body=content)
+    with content.open("rb") as file:
+        response = web.StreamResponse()
+        response.content_length = os.fstat(file.fileno()).st_size
+        await response.prepare(request)
+        while chunk := await asyncio.to_thread(file.read, CHUNK):
+            await response.write(chunk)
+    return response

@@ -93,7 +93,8 @@ class Job:
             linux_tree.kill_below(self._shepherd.pid)
 
     def halt(self) -> None:
-        if self.status.ended is None:
+        """Not before the program has started: stopping it half-way there would stall its shepherd."""
+        if self.status.started is not None and self.status.ended is None:
             self._halted = True
             self.status.processes = len(linux_tree.stop_below(self._shepherd.pid))
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: job test lint test-installation benchmark
+
+job: .venv/has-fallow
+	mkdir -p first-job
+	cp examples/uname-5.cmd first-job/
+	cd first-job && ../$(BIN)/fallow pool run -- fallow submit --wait uname-5.cmd
+	@grep '' first-job/*.out
+
+test: .venv/has-tools
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: .venv/has-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
+	$(BIN)/lint-imports --no-cache --no-logo
+
+test-installation: .venv/has-tools
+	$(BIN)/pytest -m installation $(PYTEST_FLAGS)
+
+benchmark: .venv/has-fallow
+	$(BIN)/python -m benchmarks.compare $(PEER)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Fallow needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-fallow: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-tools: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/has-fallow

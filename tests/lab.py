@@ -1,0 +1,232 @@
+"""Real pools for tests: a manager, agents and students, as separate processes on loopback.
+
+The test process is a subreaper, so everything that a lab starts stays below it, and only that is ever signalled.
+"""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+
+from fallow import storage
+from fallow.client.places import Login
+from fallow.client.remote import Remote
+from fallow.host import host
+from fallow.wire import api
+from fallow.wire.jobs import State
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ALWAYS = "use POLICY : Always_Run_Jobs\n"
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to run jobs as users of their own")
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
+
+
+def until(condition, patience=40):
+    """The first true value that the condition gives."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "what the test waited for did not happen"
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def is_frozen(pid):
+    return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+
+
+def parts(name, within=""):
+    """Those of our own descendants that are this part of Fallow. A keeper's shepherds are left out."""
+    found = {}
+    for process in psutil.Process().children(recursive=True):
+        try:
+            if name in (words := process.cmdline()) and str(within) in " ".join(words):
+                found[process.pid] = process.ppid()
+        except psutil.NoSuchProcess:
+            pass
+    return [pid for pid, parent in found.items() if parent not in found]
+
+
+def kill(pid):
+    assert pid in [process.pid for process in psutil.Process().children(recursive=True)]
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: not is_alive(pid))
+
+
+class Computer:
+    """A home folder and a configuration of its own."""
+
+    def __init__(self, folder, config=""):
+        self.folder = folder
+        self.work = folder / "work"
+        self.work.mkdir(parents=True)
+        self.configure(config)
+        self.environ = {
+            "PATH": os.pathsep.join([str(SCRIPTS), os.environ["PATH"]]),
+            "HOME": str(folder),
+            "TMPDIR": str(folder),
+            "FALLOW_CONFIG": str(folder / "fallow.conf"),
+        }
+        self.process = None
+
+    def configure(self, config):
+        (self.folder / "fallow.conf").write_text(f"LOCAL_DIR = {self.folder}\nTERMINAL_DEVICES =\n{config}")
+
+    def run(self, *command, status=0, **options):
+        options = {"cwd": self.work, "env": self.environ, "timeout": 90, **options}
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def start(self, *command):
+        with (self.folder / "service.log").open("ab") as log:
+            command = command or self.process.args
+            self.process = subprocess.Popen(command, env=self.environ, cwd=self.work, stdout=log, stderr=log)
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def said(self):
+        return (self.folder / "service.log").read_text()
+
+    def write(self, name, text):
+        path = self.work / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if text.startswith("#!"):
+            path.chmod(0o755)
+        return path
+
+    def read(self, name):
+        return (self.work / name).read_text()
+
+    def submit(self, script, commands="", queue="queue"):
+        """Queue a shell script that is transferred and logs to `log`. Returns the cluster."""
+        self.write("job.sh", f"#!/bin/sh\n{script}\n")
+        self.write("job.sub", f"executable = job.sh\nlog = log\nshould_transfer_files = YES\n{commands}\n{queue}\n")
+        return int(self.run("condor_submit", "-terse", "job.sub").stdout.partition(".")[0])
+
+    def events(self, job=None):
+        """The numbers of the events in `log`, for one job or by job."""
+        found = {}
+        for code, cluster, proc in re.findall(r"^(\d{3}) \((\d+)\.(\d+)\.000\)", self.read("log"), re.MULTILINE):
+            found.setdefault(f"{int(cluster)}.{int(proc)}", []).append(int(code))
+        return found if job is None else found.get(job, [])
+
+
+class Student(Computer):
+    @property
+    def login(self):
+        return storage.load(self.folder / ".config/fallow/login", Login)
+
+    def ask(self, route, request):
+        remote = Remote(self.login)
+        try:
+            return remote.ask(route, request)
+        finally:
+            remote.close()
+
+    def jobs(self, cluster):
+        return self.ask(api.JOBS, api.Query(api.Selection((api.JobRange(cluster),)))).jobs
+
+    def wait_for(self, cluster, state, count=1):
+        until(lambda: Counter(job.state for job in self.jobs(cluster))[State(state)] >= count)
+
+    def slots(self):
+        return [ad.values for ad in self.ask(api.SLOTS, api.Nothing())]
+
+    @property
+    def courier(self):
+        return until(lambda: parts("fallow-courier", self.folder))[0]
+
+
+class Lab:
+    def __init__(self):
+        host().adopt_orphans()
+        self.folder = Path(tempfile.mkdtemp(prefix="fallow-lab-"))
+        self.folder.chmod(0o755)
+        self.board = self.folder / "board"
+        """Jobs of any user can leave word here."""
+        self.board.mkdir()
+        self.board.chmod(0o777)
+        self.manager = None
+
+    def computer(self, name, config=""):
+        return Computer(self.folder / name, config)
+
+    def start_manager(self, config=""):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.manager = self.computer(
+            "manager", f"NETWORK_INTERFACE = 127.0.0.1\nCOLLECTOR_PORT = {self.port}\n{config}"
+        )
+        self.manager.run("fallow-manager", "init")
+        self.manager.start("fallow-manager", "run")
+        self.invitation = self.manager.run("fallow-manager", "invite").stdout.strip()
+        until(lambda: "Serving the pool" in self.manager.said)
+        return self.manager
+
+    def agent(self, name, config=ALWAYS, cpus=2, **environ):
+        machine = self.computer(name, f"NETWORK_HOSTNAME = {name}\nNUM_CPUS = {cpus}\nRESERVED_DISK = 0\n{config}")
+        machine.environ |= environ
+        machine.run("fallow-agent", "join", self.invitation)
+        machine.start("fallow-agent", "run")
+        until(lambda: f"is in contact: '{name}'" in self.manager.said)
+        return machine
+
+    def student(self, name, computer=None, config=""):
+        student = Student(self.folder / (computer or name), config)
+        student.run("fallow", "login", self.manager.run("fallow-manager", "token", name).stdout)
+        return student
+
+    def posted(self, name):
+        """The lines that jobs have added to a file on the board."""
+        path = self.board / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def post(self, name, text):
+        """Shell that adds a line to a file on the board."""
+        return f'(umask 0; echo "{text}" >> {self.board}/{name})'
+
+    def gate(self, name):
+        """Shell that waits until `open` is called with the name."""
+        return f"until [ -e {self.board}/{name} ]; do sleep 0.05; done"
+
+    def open(self, name):
+        (self.board / name).touch()
+
+    def close(self):
+        host().end_descendants()
+        logs = "".join(
+            path.read_text(errors="replace")
+            for path in sorted(self.folder.glob("*/**/*.log"))
+            if "work" not in path.parts
+        )
+        storage.remove_tree(self.folder)
+        print(logs)
+        assert "Traceback" not in logs

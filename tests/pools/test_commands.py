@@ -1,0 +1,191 @@
+"""What the commands print and return. The condor_* layouts are HTCondor's."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from fallow.wire import api
+from tests.lab import ALWAYS, until
+
+
+@pytest.fixture(scope="module")
+def pool(shared_lab):
+    shared_lab.start_manager("MAX_JOBS_PER_SUBMISSION = 2000000\n")
+    shared_lab.agent("lab01.example.org", ALWAYS + "MEMORY = 24102\n")
+    shared_lab.user = shared_lab.student("student")
+    return shared_lab
+
+
+@pytest.fixture
+def student(pool):
+    yield pool.user
+    pool.user.ask(api.ACT, api.Action(api.Verb.REMOVE, api.Selection(), "the test is over"))
+    until(lambda: len(pool.user.slots()) == 1)
+    until(lambda: not any(each.undelivered for each in pool.user.ask(api.SUMMARY, api.Selection()).clusters))
+    (pool.user.work / "log").unlink(missing_ok=True)
+
+
+def said(student, command, status=0):
+    """Standard output and error, with times and loads blanked."""
+    done = student.run("sh", "-c", command, status=status)
+    text = re.sub(r"[ 0-9]{2}/[ 0-9]{2} \d\d:\d\d", "MM/DD hh:mm", done.stdout + done.stderr)
+    return re.sub(r"-- Schedd: .*", "-- Schedd", re.sub(r"\d\.\d{3} ", "L.LLL ", re.sub(r":\d\d:\d\d", ":mm:ss", text)))
+
+
+def test_the_queue_and_the_slots_are_laid_out_as_in_htcondor(student):
+    """The first test of the module, so its clusters are 1 and 2."""
+    assert said(student, "condor_q").splitlines()[2:7] == [
+        "-- Schedd",
+        "OWNER BATCH_NAME      SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS",
+        "",
+        "Total for query: 0 jobs; 0 completed, 0 removed, 0 idle, 0 running, 0 held, 0 suspended ",
+        "Total for student: 0 jobs; 0 completed, 0 removed, 0 idle, 0 running, 0 held, 0 suspended ",
+    ]
+    student.write("nap.sub", "executable = /bin/sleep\narguments = 600\nlog = log\n")
+    assert said(student, "condor_submit nap.sub -batch-name sweep -queue 3") == (
+        "Submitting job(s)...\n3 job(s) submitted to cluster 1.\n"
+    )
+    assert said(student, "condor_submit -terse hold=true nap.sub -a priority=5 -queue 1") == "2.0 - 2.0\n"
+    until(lambda: sum(1 in events for events in student.events().values()) == 2)
+    totals = "4 jobs; 0 completed, 0 removed, 1 idle, 2 running, 1 held, 0 suspended"
+    totals = f"Total for query: {totals} \nTotal for all users: {totals}\n\n"
+    assert said(student, "condor_q -totals") == f"\n\n-- Schedd\n{totals}"
+    assert said(student, "condor_q") == (
+        "\n\n-- Schedd\n"
+        "OWNER   BATCH_NAME    SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS\n"
+        "student sweep       MM/DD hh:mm      _      2      1      _      3 1.0-2\n"
+        f"student ID: 2       MM/DD hh:mm      _      _      _      1      1 2.0\n\n{totals}"
+    )
+    assert said(student, "condor_q -nobatch 1.2 2").splitlines()[3:6] == [
+        " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD",
+        "   1.2   student        MM/DD hh:mm   0+00:mm:ss I  0    0.0 sleep 600",
+        "   2.0   student        MM/DD hh:mm   0+00:mm:ss H  5    0.0 sleep 600",
+    ]
+    assert said(student, "condor_status") == (
+        "Name                      OpSys      Arch   State     Activity LoadAv Mem    ActvtyTime\n\n"
+        "slot1@lab01.example.org   LINUX      X86_64 Unclaimed Idle      L.LLL 23846  0+00:mm:ss\n"
+        "slot1_1@lab01.example.org LINUX      X86_64 Claimed   Busy      L.LLL   128  0+00:mm:ss\n"
+        "slot1_2@lab01.example.org LINUX      X86_64 Claimed   Busy      L.LLL   128  0+00:mm:ss\n\n"
+        "               Total Owner Claimed Unclaimed Matched Preempting  Drain Backfill BkIdle\n\n"
+        "  X86_64/LINUX     3     0       2         1       0          0      0        0      0\n\n"
+        "         Total     3     0       2         1       0          0      0        0      0\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("-af ProcId Cmd NoSuch 'ProcId + 0.5'", "0 /bin/true undefined 0.5\n1 /bin/true undefined 1.5\n"),
+        ("-af:h ProcId Cmd", "ProcId Cmd      \n0      /bin/true\n1      /bin/true\n"),
+        ("-af:lng ProcId Note", "\nProcId = 0\nNote = a b\n\nProcId = 1\nNote = a b\n"),
+        ("-af:r, Note Sum -limit 1", '"a b", 1 + 2\n'),
+        ("-af:tV Note Sum -constraint 'ProcId > 0'", '"a b"\t3\n'),
+        ('-af ProcId -constraint \'eval("Proc" + "Id") =?= 1 || eval(strcat("Proc", "Id")) == 1\'', "1\n"),
+        ("-long -attributes Sum,procid", "ProcId = 0\nSum = 1 + 2\n\nProcId = 1\nSum = 1 + 2\n\n"),
+    ],
+)
+def test_condor_q_prints_attributes(student, flags, expected):
+    student.submit("", 'executable = /bin/true\nhold = true\n+Note = "a b"\n+Sum = 1 + 2', "queue 2")
+    assert student.run("sh", "-c", f"condor_q {flags}").stdout == expected
+
+
+def test_holding_releasing_and_removing_answer_as_in_htcondor(student):
+    n = student.submit("sleep 600", "", "queue 3")
+    until(lambda: 1 in student.events(f"{n}.0"))
+    for command, status, expected in [
+        (f"condor_hold {n}.0", 0, f"Job {n}.0 held\n"),
+        (f"condor_hold {n}.0", 1, f"\nJob {n}.0 already held\n"),
+        (f"condor_q {n}.0 -af HoldReasonCode HoldReason", 0, "1 via condor_hold (by user student)\n"),
+        (f"condor_release {n}.1", 1, f"\nJob {n}.1 not held to be released\n"),
+        (f"condor_rm {n}.2 999.0", 1, f"Job {n}.2 marked for removal\n\nJob 999.0 not found\n"),
+        ("condor_rm 999", 1, "\nCouldn't find/remove all jobs in cluster 999\n"),
+        ("condor_wait -wait 1 log", 1, "Time expired.\n"),
+        ("condor_hold student", 0, 'All jobs of user "student" have been held\n'),
+        (
+            "condor_rm -const 'ProcId == 0'",
+            0,
+            "All jobs matching constraint (ProcId == 0) have been marked for removal\n",
+        ),
+        (f"condor_release {n}", 0, f"All jobs in cluster {n} have been released\n"),
+        ("condor_rm -all", 0, "All jobs have been marked for removal\n"),
+        ("condor_rm -all", 0, "condor_rm:0:There are no jobs in the queue\n"),
+        ("condor_wait log", 0, "All jobs done.\n"),
+        ("condor_wait nosuch.log", 1, "Couldn't open nosuch.log: No such file or directory\n"),
+    ]:
+        assert said(student, command, status) == expected
+    assert student.events(f"{n}.0") == [0, 1, 4, 12, 9]
+
+
+def test_condor_wait_sees_a_new_submit_in_an_old_log(student):
+    for round in ("first", "second"):
+        cluster = student.submit(f"sleep 0.5; echo {round} > result")
+        story = student.run("condor_wait", "-status", "log", cluster).stdout
+        assert re.fullmatch(r"\S+ submitted\n\S+ executing on host <.*>\n\S+ completed\nAll jobs done.\n", story)
+        assert student.read("result") == f"{round}\n"
+
+
+def test_waiting_exits_non_zero_and_lists_what_failed(student):
+    student.write("fail.sh", "#!/bin/sh\n[ $1 = 2 ] && kill -SEGV $$\nexit $1\n")
+    student.write("fail.sub", "executable = fail.sh\narguments = $(Process)\nqueue $(n)\n")
+    done = student.run("fallow", "submit", "--wait", "fail.sub", "n=3", status=1)
+    n = int(re.match(r"Submitted 3 jobs as cluster (\d+)\.\n3 jobs: 1 succeeded, 2 failed\.\n", done.stdout)[1])
+    assert done.stderr.splitlines() == [
+        f"{n}.1 failed: exited with status 1 on lab01.example.org",
+        f"{n}.2 failed: was ended by signal 11 on lab01.example.org",
+    ]
+    student.run("fallow", "wait", status=1)
+    student.run("fallow", "wait", f"{n}.0")
+    assert "has no job" in student.run("fallow", "wait", f"{n}.3", status=1).stderr
+    listed = json.loads(student.run("fallow", "history", "--json", n).stdout)
+    assert [(job["state"], job["exit_code"], job["exit_signal"]) for job in listed] == [
+        ("failed", None, 11),
+        ("failed", 1, None),
+        ("succeeded", 0, None),
+    ]
+
+
+def test_waiting_can_time_out_and_the_jobs_go_on(student):
+    cluster = student.submit("", "requirements = false")
+    assert "1 idle. The jobs go on." in student.run("fallow", "wait", "--timeout", "0.1", cluster, status=124).stderr
+
+
+def test_a_terminal_gets_a_progress_bar(student):
+    student.write("nap.sub", "executable = /bin/sleep\narguments = 0.5\nqueue 4\n")
+    screen, terminal = pty.openpty()
+    environ = {**student.environ, "TERM": "xterm"}
+    subprocess.run(
+        ["fallow", "submit", "--wait", "nap.sub"], stderr=terminal, env=environ, cwd=student.work, check=True
+    )
+    shown = os.read(screen, 1 << 16).decode(errors="replace")
+    assert "━" in shown
+    assert "2 running, 2 idle" in shown
+
+
+def test_a_users_text_cannot_drive_a_terminal_or_forge_an_event(student):
+    cluster = student.submit("", "requirements = false")
+    student.run("fallow", "hold", cluster, "--reason", "\x1b[2J[red]\n...\n005 (001.000.000) forged")
+    until(lambda: 12 in student.events(f"{cluster}.0"))
+    assert student.events() == {f"{cluster}.0": [0, 12]}
+    for shown in (student.read("log"), said(student, "fallow queue"), said(student, "condor_q -hold")):
+        assert "\\x1b[2J[red]\\n...\\n005" in shown
+
+
+def test_a_million_jobs_are_queued_listed_held_and_removed_as_one(student):
+    student.write("many.sub", "executable = /bin/true\narguments = $(Process)\nrequirements = false\nqueue $(n)\n")
+    assert "MAX_JOBS_PER_SUBMISSION" in student.run("condor_submit", "n=2000001", "many.sub", status=1).stderr
+    cluster = int(student.run("condor_submit", "-terse", "n=1000000", "many.sub").stdout.partition(".")[0])
+    assert said(student, f"fallow hold {cluster}.500000-500009") == "Held 10 jobs.\n"
+    assert "1,000,000 jobs: 999,990 idle, 10 held. 40 are shown" in said(student, "fallow queue")
+    assert said(student, f"condor_q {cluster}.999999 -af Args") == "999999\n"
+    assert said(student, "fallow rm --all") == "Removed 1,000,000 jobs.\n"
+    assert json.loads(student.run("fallow", "queue", "--json").stdout) == []
+
+
+def test_requirements_that_would_hold_up_the_pool_hold_the_job(student):
+    cluster = student.submit("", f'requirements = regexp("(a|aa)+$", strcat("{"a" * 60}", TARGET.Machine))', "queue 50")
+    student.wait_for(cluster, "held", 50)
+    assert "Simplify its requirements" in student.jobs(cluster)[0].hold.reason
