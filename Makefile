@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PEER ?= ../shared/peer
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
@@ -24,6 +25,7 @@ test-installation: .venv/has-tools
 	$(BIN)/pytest -m installation $(PYTEST_FLAGS)
 
 benchmark: .venv/has-fallow
+	$(BIN)/python -m benchmarks.reaction
 	$(BIN)/python -m benchmarks.compare $(PEER)
 
 $(BIN)/pip:

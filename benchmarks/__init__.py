@@ -1,0 +1,1 @@
+"""Measurements. docs/performance.md says how to run them, and has the figures."""

@@ -1,0 +1,137 @@
+"""The courier's writing, cut short at every point."""
+
+import types
+
+import pytest
+
+from fallow.client import eventlog
+from fallow.client.courier import delivering
+from fallow.client.courier.delivering import Deliverer
+from fallow.client.courier.records import Record, Records
+from fallow.submit import read_submit
+from fallow.wire import events
+from fallow.wire.api import Delivery
+from fallow.wire.events import Entry
+from fallow.wire.files import FileRef, digest_of
+from fallow.wire.jobs import Exit, Resources, Usage
+
+REMOTE = types.SimpleNamespace(login=types.SimpleNamespace(address="192.0.2.1:9618"))  # all files here are small
+WHEN = 1_798_196_459.0
+USAGE = Usage(wall=61, user_cpu=30.5, memory=4600, disk=14, bytes_in=361, bytes_out=31)
+
+
+def terminated(*names):
+    files = tuple(FileRef(name, digest_of(b"new"), 3) for name in names)
+    return events.Terminated(WHEN, Exit(0), USAGE, USAGE, Resources(1, 256, 2048), files)
+
+
+def delivery(*entries):
+    return Delivery([Entry(number, 1, *entry) for number, entry in enumerate(entries, 1)], {digest_of(b"new"): b"new"})
+
+
+SWEEP = delivery(
+    (0, 6, events.Submitted(WHEN)),
+    *[(2, 2, events.Suspended(WHEN, 1)), (2, 2, events.Resumed(WHEN))] * 2,
+    (2, 2, terminated("result")),
+)
+
+
+@pytest.fixture
+def courier(tmp_path):
+    """Makes a courier afresh from what is on disk."""
+
+    def courier(commands="", into=None):
+        (work := tmp_path / "work").mkdir(exist_ok=True)
+        (work / "job.sub").write_text(f"executable = x\nlog = log\n{commands}\nqueue 7")
+        records = Records(tmp_path / "records")
+        records.add(1, Record(read_submit(str(work / "job.sub"), folder=work, environ={}).template, into))
+        return Deliverer(tmp_path, records)
+
+    return courier
+
+
+def test_a_log_cut_at_any_byte_is_completed_with_each_event_once(courier, tmp_path):
+    log = tmp_path / "work/log"
+    courier().deliver(SWEEP, REMOTE)
+    whole = log.read_bytes()
+    assert len(eventlog.HEADING.findall(whole)) == 12
+    (tmp_path / "work/result").write_text("edited since")
+    for cut in range(0, len(whole) + 1, 7):
+        log.write_bytes(whole[:cut])
+        courier().deliver(SWEEP, REMOTE)
+        assert log.read_bytes() == whole
+    assert (tmp_path / "work/result").read_text() == "edited since"
+
+
+@pytest.mark.parametrize("survives", range(4))
+def test_a_crash_between_the_pieces_of_a_long_delivery_repeats_nothing(courier, tmp_path, monkeypatch, survives):
+    monkeypatch.setattr(delivering, "LINES_AT_ONCE", 3)
+    append, calls = delivering._append, iter(range(survives, -1, -1))
+
+    def crashing(*arguments):
+        append(*arguments)
+        if not next(calls):
+            raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(delivering, "_append", crashing)
+        courier().deliver(SWEEP, REMOTE)
+    with (tmp_path / "work/log").open("ab") as log:
+        log.write(b"000 (099.000.000) 2026-12-25 11:00:59 Another writer\n...\n")
+    courier().deliver(SWEEP, REMOTE)
+    found = [
+        (int(code), int(proc))
+        for code, n, proc, *_ in eventlog.HEADING.findall((tmp_path / "work/log").read_bytes())
+        if n == b"001"
+    ]
+    assert found == [*((0, proc) for proc in range(7)), (10, 2), (11, 2), (10, 2), (11, 2), (5, 2)]
+
+
+@pytest.mark.parametrize("commands", ["", "transfer_output_files = wanted"])
+def test_a_sender_cannot_choose_where_files_go(courier, tmp_path, commands):
+    names = ["wanted", "../escaped", f"{tmp_path}/absolute", "a/../../escaped", *["unasked"] * bool(commands)]
+    courier(commands).deliver(delivery((0, 0, terminated(*names))), REMOTE)
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and path.read_bytes() == b"new"] == [
+        tmp_path / "work/wanted"
+    ]
+
+
+def test_a_fetched_cluster_stays_inside_its_folder(courier, tmp_path):
+    fetched = courier('transfer_output_remaps = "a = ../../../a"', into=str(tmp_path / "here"))
+    fetched.deliver(delivery((0, 0, terminated("a"))), REMOTE)
+    assert len(list((tmp_path / "here/elsewhere").rglob("a"))) == 1
+
+
+def test_a_log_that_cannot_be_written_holds_the_job(courier, tmp_path):
+    deliverer = courier()
+    (tmp_path / "work/log").mkdir()
+    deliverer.deliver(SWEEP, REMOTE)
+    assert list(deliverer.journal.failed) == [6]
+    assert "cannot be written: Is a directory" in deliverer.journal.failed[6]
+
+
+def test_a_termination_is_written_as_htcondor_writes_it():
+    code, text = eventlog.render(terminated(), "192.0.2.1:9618")
+    assert eventlog.heading(code, 1, 0) == b"005 (001.000.000)"
+    assert text.decode()[21:].split("\n") == [
+        "Job terminated.",
+        "\t(1) Normal termination (return value 0)",
+        "\t\tUsr 0 00:00:30, Sys 0 00:00:00  -  Run Remote Usage",
+        "\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  Run Local Usage",
+        "\t\tUsr 0 00:00:30, Sys 0 00:00:00  -  Total Remote Usage",
+        "\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  Total Local Usage",
+        "\t31  -  Run Bytes Sent By Job",
+        "\t361  -  Run Bytes Received By Job",
+        "\t31  -  Total Bytes Sent By Job",
+        "\t361  -  Total Bytes Received By Job",
+        "\tPartitionable Resources :    Usage  Request Allocated ",
+        "\t   Cpus                 :      0.5        1         1 ",
+        "\t   Disk (KB)            :       14     2048      2048 ",
+        "\t   GPUs                 :                           0 ",
+        "\t   Memory (MB)          :        5      256       256 ",
+        "\t   TimeExecute (s)      :       61                    ",
+        "",
+        "\tJob terminated of its own accord at 2026-12-25T11:00:59Z with exit-code 0.",
+        "...",
+        "",
+    ]
