@@ -82,8 +82,10 @@ class Machine:
         )
 
     def _refresh(self) -> Moment:
-        now = clock.now()
+        now, before = clock.now(), self._state.state
         self._state.refresh(self._senses.presence(now.steady), now)
+        if self._state.state != before:
+            log.info("The machine's state is %s", self._state.state)
         return now
 
     def review(self, *, keeper_is_new: bool = False) -> None:

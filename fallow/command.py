@@ -1,5 +1,6 @@
 """How every command ends: an exit status and, on failure, one message and no traceback."""
 
+import io
 import os
 import re
 import sys
@@ -29,6 +30,8 @@ def tell(message: str) -> None:
 
 
 def run_command(body: Callable[[], int], prefix: str) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = body()
         sys.stdout.flush()

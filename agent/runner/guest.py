@@ -103,6 +103,7 @@ class Guest:
         home = account.home if account else os.path.expanduser("~")
         house.keeper.send(Verb.START, self.name, launch_of(record, self.folder, home, house.description.nice))
         self.status = Status(self.name)
+        log.info("%s: starting for %s", self.name, record.start.owner)
         return None
 
     def _cannot_begin(self, error: OSError | FallowError) -> Broke | Interrupted:
@@ -127,6 +128,7 @@ class Guest:
         except OSError as error:
             log.warning("%s: the result cannot be kept on disk: %s", self.name, error)
         self._house.keeper.send(Verb.RELEASE, self.name)
+        log.info("%s: %s", self.name, type(report.outcome).__name__.lower())
         return report
 
     def hear(self, status: Status) -> None:

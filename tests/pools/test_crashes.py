@@ -1,6 +1,7 @@
 """kill -9 of each part in the middle of a sweep."""
 
 import random
+import resource
 import time
 
 import pytest
@@ -105,3 +106,17 @@ def test_a_personal_pool_restarts_a_part_that_dies(lab, victim):
         until(lambda started=started: len(lab.posted("starts")) >= started)
         kill(*until(lambda: parts(victim)))
     check_sweep(lab, ada, cluster)
+
+
+def test_a_manager_that_cannot_write_refuses_clearly_and_loses_nothing(lab):
+    manager, _, ada = lab.start_manager(), lab.agent("ash01"), lab.student("ada")
+    cluster = ada.submit(f"{lab.post('starts', 'x')}; {lab.gate('end')}; echo done > result")
+    until(lambda: 1 in ada.events(f"{cluster}.0"))
+    full = (manager.folder / "manager/fallow.sqlite-wal").stat().st_size
+    resource.prlimit(manager.process.pid, resource.RLIMIT_FSIZE, (full, resource.RLIM_INFINITY))
+    assert "cannot write to its disk" in ada.run("fallow", "submit", "job.sub", status=1).stderr
+    lab.open("end")
+    until(lambda: manager.said.count("Cannot write to the data folder") > 1)
+    resource.prlimit(manager.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    ada.run("fallow", "wait", cluster)
+    assert (lab.posted("starts"), ada.read("result"), ada.events()) == (["x"], "done\n", {f"{cluster}.0": [0, 1, 5]})

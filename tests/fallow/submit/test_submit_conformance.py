@@ -1,13 +1,13 @@
 """Submit files give the jobs that HTCondor gave, except where it misread them."""
 
 import json
+import os
+import re
+import sys
 
 import pytest
 
-from fallow.errors import FallowError
-from fallow.submit import Cluster, read_submit
-from fallow.submit.files import check_programs
-from fallow.submit.preview import preview
+from fallow.condor.submit import main
 from tests.conformance import cases, write_files
 
 # For each of HTCondor's misreadings: the jobs that were meant, or words from Fallow's refusal.
@@ -28,38 +28,22 @@ QUIRKS = {
 }
 
 
-def options(args):
-    found = {"defines": [], "appends": []}
-    words = iter(args)
-    for word in words:
-        if word in ("-a", "-append"):
-            found["appends"].append(next(words))
-        elif word.startswith("-"):
-            found[word[1:].replace("-", "_")] = next(words)
-        else:
-            found["defines"].append(word)
-    return found
-
-
-def dry_run(case, folder):
-    submission = read_submit("job.sub", folder=folder, environ=case.get("environ", {}), **options(case["args"]))
-    cluster = Cluster(submission.template, 1)
-    cluster.check()
-    check_programs(cluster)
-    return list(preview(cluster))
-
-
 @pytest.mark.parametrize("case", cases("submit"))
-def test_gives_htcondors_jobs(case, tmp_path):
+def test_gives_htcondors_jobs(case, tmp_path, monkeypatch, capsys):
     write_files(case, tmp_path)
     if case.get("quirk") and case["name"] not in QUIRKS:
         pytest.skip("a misreading by HTCondor, with no record of what was meant")
     expected = QUIRKS.get(case["name"], "." if case.get("error") else case.get("jobs"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", case.get("environ", {}).copy())
+    monkeypatch.setattr(sys, "argv", ["condor_submit", "-dry-run", "-", "-json", "job.sub", *case["args"]])
+    status, (output, complaint) = main(), capsys.readouterr()
     if isinstance(expected, str):
-        with pytest.raises(FallowError, match=expected):
-            dry_run(case, tmp_path)
+        assert (status, output) == (1, "")
+        assert re.search(expected, complaint.partition("ERROR: ")[2])
         return
-    jobs = dry_run(case, tmp_path)
+    assert status == 0, complaint
+    jobs = json.loads(output)
     assert len(jobs) == len(expected)
     for job, wanted in zip(jobs, expected, strict=True):
         by_lower_name = {name.lower(): value for name, value in job.items()}
