@@ -36,13 +36,14 @@ async def serve(config: Config, invitation: Path | None) -> None:
     accounts = None if invitation else _accounts(config)
     execute = _open_folder(config.get(settings.EXECUTE), for_guests=accounts is not None)
     link = Link(member.address.moved_to(config.get(settings.CONDOR_HOST)), membership.credentials(folder, member))
-    keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts)
     cache = InputCache(folder / "cache", config.get(settings.INPUT_CACHE_SIZE) << 20)
     senses = Senses(range(accounts.first_uid, accounts.first_uid + GUESTS) if accounts else range(0))
     stop = stop_signal()
     try:
         async with asyncio.TaskGroup() as tasks:
-            await senses.start(tasks, _open_folder(config.get(settings.RUN), for_guests=False))
+            run = _open_folder(config.get(settings.RUN), for_guests=False)
+            await senses.start(tasks, run, expects_helpers=invitation is None)
+            keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts, tasks)
             machine = Machine(House(description, link, keeper, cache, accounts), senses, execute, tasks)
 
             def configure(description: Description) -> None:
@@ -95,7 +96,7 @@ def _accounts(config: Config) -> Accounts | None:
 
 def _in_place(accounts: Accounts | None) -> list[str]:
     try:
-        return sorted(accounts.in_place()) if accounts else []
+        return accounts.in_place() if accounts else []
     except OSError as error:
         log.warning("No job will run in place: %s", error)
         return []

@@ -1,14 +1,14 @@
 """Which of the student's files get which names in a sandbox, and where a sandbox's files go afterwards."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fallow.errors import FallowError
 from fallow.submit.job import JobSpec, Transfer
-from fallow.wire.files import MAX_FILES, FileRef, Place, stays_inside
+from fallow.wire.files import MAX_FILES, MAX_NAMES, TOO_MANY, FileRef, Place, stays_inside
 
 INPUT_FIELDS = ("folder", "executable", "transfer_executable", "stdin", "inputs", "transfer", "preserve_relative_paths")
 """The fields of a `JobSpec` that `sources` reads."""
@@ -32,23 +32,32 @@ def sources(spec: JobSpec) -> Iterator[Source]:
         yield Source(posixpath.join(spec.folder, written).rstrip("/") or "/", _arrives_as(spec, written), "inputs")
 
 
+def named_files(source: Source, listing: Iterable[FileRef]) -> Iterator[FileRef]:
+    """A source's files under their names in the sandbox."""
+    for file in listing:
+        if (name := posixpath.join(source.name, file.name).rstrip("/")) or file.digest is not None:
+            yield replace(file, name=name or posixpath.basename(source.path))
+
+
+def check_amount(files: int, name_bytes: int) -> None:
+    if files > MAX_FILES or name_bytes > MAX_NAMES:
+        raise FallowError(f"a job cannot take {TOO_MANY}. Pack its inputs into an archive.")
+
+
 def lay_out(spec: JobSpec, listing: Callable[[Source], Sequence[FileRef]]) -> tuple[FileRef, ...]:
     """Everything in a job's sandbox at its start."""
     laid: dict[str, tuple[FileRef, Source]] = {}
+    name_bytes = 0
     for source in sources(spec):
-        for file in listing(source):
-            name = posixpath.join(source.name, file.name).rstrip("/")
-            if not name and file.digest is None:
-                continue
-            name = name or posixpath.basename(source.path)
-            other, other_source = laid.setdefault(name, (replace(file, name=name), source))
+        for file in named_files(source, listing(source)):
+            name_bytes += len(file.name.encode())
+            other, other_source = laid.setdefault(file.name, (file, source))
             if other.digest != file.digest:
                 raise FallowError(
-                    f"{other_source.path} and {source.path} would both give the job a file called {name}. "
+                    f"{other_source.path} and {source.path} would both give the job a file called {file.name}. "
                     "Rename one, or set preserve_relative_paths = true."
                 )
-        if len(laid) > MAX_FILES:
-            raise FallowError(f"A job can take at most {MAX_FILES:,} files. Pack {source.path} into an archive.")
+        check_amount(len(laid), name_bytes)
     return tuple(file for file, _ in laid.values())
 
 

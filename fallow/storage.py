@@ -56,7 +56,7 @@ def private_folder(path: Path) -> Path:
 def claim(folder: Path, name: str) -> int | None:
     """Become the only process of a kind in a folder, until this one ends or closes the descriptor returned."""
     descriptor = os.open(folder / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-    if host().lock(descriptor, wait=False):
+    if host().lock(descriptor):
         return descriptor
     os.close(descriptor)
     return None

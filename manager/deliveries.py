@@ -27,6 +27,8 @@ class Deliveries:
     def __init__(self, store: Store, queue: Queue, now: Moment) -> None:
         self._store, self._queue = store, queue
         self._leases = {cluster.courier: now.steady + LEASE for cluster in queue.open.values()}
+        self._handed: dict[str, int] = {}
+        self._handed_earlier = store.events.latest()
 
     def renew(self, courier: str, now: Moment, wait: float = 0.0) -> None:
         self._leases[courier] = now.steady + wait + LEASE
@@ -55,8 +57,18 @@ class Deliveries:
 
     def next_delivery(self, courier: str) -> Delivery:
         entries = self._store.events.batch(courier)
+        if entries:
+            self._handed[courier] = max(entries[-1].sequence, self._handed_earlier)
         files = (file for entry in entries for file in files_of(entry.event))
         return Delivery(entries, self._store.files.small_contents(files, _INLINE_BYTES))
+
+    def withdraw(self, cluster: QueuedCluster, proc: int) -> bool:
+        """Drop a finished job's results, unless its courier may have logged its end: a job ends once."""
+        sequence = self._store.events.results(cluster.id, proc)
+        if sequence is None or sequence <= self._handed.get(cluster.courier, self._handed_earlier):
+            return False
+        self._store.events.withdraw(sequence)
+        return True
 
     def charges(self, courier: str) -> list[int]:
         """The clusters that a courier will hear of again."""

@@ -11,7 +11,6 @@ from fallow.wire.ads import pack
 from fallow.wire.files import FileRef, digest_of
 from fallow.wire.jobs import Activity, Attempt, Hold, HoldCode, State, Usage
 from fallow.wire.machine import (
-    INLINE_BYTES,
     Advert,
     Claim,
     Ended,
@@ -35,6 +34,7 @@ from manager.store.files import Holder
 from manager.store.jobs import Run
 
 _SORTED_PER_ROUND = 1000
+_INLINE_BYTES = 512 << 10
 _TOO_COSTLY = Hold(
     f"Trying this job on one machine takes more than {STEPS_PER_TRIAL:,} steps of evaluation, which would hold up the "
     "pool. Simplify its requirements, rank and requests, and submit it again.",
@@ -50,10 +50,12 @@ class Dispatch:
         """By machine. To be sent only after the next commit."""
         self._fetchable: dict[Attempt, frozenset[str | None]] = {}
         for cluster in queue.open.values():
-            for proc, _, job in queue.runs(cluster, State.RUNNING):
+            for proc, _, job in queue.runs(cluster, State.RUNNING, State.HELD, State.IDLE):
+                if job.machine is None:
+                    continue
                 claim = Claim(Attempt(cluster.id, proc, job.attempt), job.slot, job.resources)
                 slot = Slot(claim, cluster.owner, job.since, job.activity or Activity.BUSY)
-                self.fleet.occupy(self.fleet.machine(job.machine or "", now), slot)
+                self.fleet.occupy(self.fleet.machine(job.machine, now), slot)
 
     def receive(self, identity: str, message: FromAgent, now: Moment) -> None:
         machine = self.fleet.machine(identity, now)
@@ -173,7 +175,7 @@ class Dispatch:
         self._queue.apply(cluster, Run(proc, proc, job), change)
         claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
         self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall))
-        contents = self._store.files.small_contents((*inputs, *job.saved), INLINE_BYTES)
+        contents = self._store.files.small_contents((*inputs, *job.saved), _INLINE_BYTES)
         ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
         self.outbox[machine.id].append(Start(claim, cluster.owner, spec, ad, inputs, job.saved, contents))
 

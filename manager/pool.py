@@ -79,17 +79,14 @@ class Pool:
             for run in list(self._store.jobs.runs(cluster.id, target.first, target.last, IN_QUEUE)):
                 if cluster.owner != user:
                     forbidden += run.size
-                elif self._applies(action.verb, cluster, run, now):
+                elif lifecycle.allows(run.job, _STEPS[action.verb]) and (
+                    run.job.state is not State.FINISHED or self.deliveries.withdraw(cluster, run.first)
+                ):
                     self._act_on(cluster, run, action, now.wall)
                     changed += run.size
                 else:
                     unchanged[run.job.state] += run.size
         return Effect(changed, dict(unchanged), forbidden)
-
-    def _applies(self, verb: Verb, cluster: QueuedCluster, run: Run, now: Moment) -> bool:
-        if run.job.state is State.FINISHED and not self.deliveries.is_away(cluster.courier, now):
-            return False  # its end may be going into the log at this moment, and a job ends once
-        return lifecycle.allows(run.job, _STEPS[verb])
 
     def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, now: float) -> None:
         job, reason = run.job, f"{action.reason[:3000]} (by user {cluster.owner})"
@@ -100,7 +97,5 @@ class Pool:
             case Verb.RELEASE:
                 change = lifecycle.release(job, reason, now)
             case Verb.REMOVE:
-                if job.state is State.FINISHED:
-                    self._store.events.withdraw_results(cluster.id, run.first)
                 change = lifecycle.remove(job, reason, usage, now)
         self.queue.apply(cluster, run, change)

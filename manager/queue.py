@@ -24,7 +24,8 @@ class Queue:
         for cluster in filter(None, map(self._load, sorted(store.clusters.open_ids()))):
             self.open[cluster.id] = cluster
             for run in self.runs(cluster, State.IDLE):
-                self.waiting.add(cluster, *run)
+                if run.job.is_waiting:
+                    self.waiting.add(cluster, *run)
 
     def _load(self, number: int) -> QueuedCluster | None:
         if cluster := self._store.clusters.load(number):
@@ -55,7 +56,7 @@ class Queue:
         if change.job == run.job and not change.events:
             return
         cluster.tally[run.job.state] -= run.size
-        if run.job.state is State.IDLE:
+        if run.job.is_waiting:
             self.waiting.remove(cluster.id, run.first, run.last)
         self._write(cluster, Run(run.first, run.last, change.job), change)
         if change.job.state not in IN_QUEUE:
@@ -66,7 +67,7 @@ class Queue:
     def _write(self, cluster: QueuedCluster, run: Run, change: Change) -> None:
         self._store.jobs.put(cluster.id, run)
         cluster.tally[run.job.state] += run.size
-        if run.job.state is State.IDLE:
+        if run.job.is_waiting:
             self.waiting.add(cluster, *run)
         for event in change.events:
             self._store.events.add(cluster.courier, cluster.id, run.first, run.last, event)

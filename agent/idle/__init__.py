@@ -9,6 +9,8 @@ from fallow.errors import FallowError
 HELPER_SOCKET = "agent.sock"
 HEARTBEAT = 2.0
 """A session's helper reports at least this often, as a line that holds its desktop's idle seconds."""
+RETRY = 0.25
+"""How often a helper looks for an agent while there is none."""
 
 
 class Terminals(Protocol):

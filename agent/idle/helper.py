@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from agent.idle import HEARTBEAT
+from agent.idle import HEARTBEAT, RETRY
 from agent.idle.x11 import Desktop
 from fallow.command import run_command
 from fallow.errors import FallowError
@@ -31,7 +31,7 @@ def _report(desktop: Desktop, agent: socket.socket) -> None:
             if idle < _WHILE_BUSY:
                 time.sleep(_WHILE_BUSY)
             else:
-                desktop.wait_for_input(idle, HEARTBEAT)
+                desktop.wait_for_input(idle, HEARTBEAT, agent.fileno())
 
 
 def serve_session(agent_socket: Path) -> None:
@@ -41,7 +41,7 @@ def serve_session(agent_socket: Path) -> None:
         with contextlib.suppress(OSError):
             _report(desktop, host().connect(agent_socket))
         desktop.idle()  # ends this process if the session has ended
-        time.sleep(1)
+        time.sleep(RETRY)
 
 
 def main() -> int:

@@ -28,12 +28,15 @@ class Senses:
         self._cpu = _cpu_seconds()
         self._guest_cpu: float | None = None
 
-    async def start(self, tasks: asyncio.TaskGroup, socket_folder: Path) -> None:
+    async def start(self, tasks: asyncio.TaskGroup, socket_folder: Path, *, expects_helpers: bool) -> None:
+        """Returns once the desktops have had their say. Until then the machine would look idle."""
         tasks.create_task(self._sessions.serve(host().listen(socket_folder / idle.HELPER_SOCKET, 0o666)))
+        heard_by = time.monotonic() + 4 * idle.RETRY * expects_helpers
         if os.environ.get("DISPLAY"):
             tasks.create_task(self._sessions.watch_own_desktop())
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._sessions.own_desktop_heard.wait(), _FIRST_REPORT)
+        await asyncio.sleep(heard_by - time.monotonic())
 
     def presence(self, now: float) -> Presence:
         desktop = self._sessions.last_input(now)

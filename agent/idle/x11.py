@@ -57,11 +57,11 @@ class Desktop:
         self._sync.XSyncQueryCounter(self._display, self._counter, byref(value))
         return float((value.high << 32 | value.low) / 1000)
 
-    def wait_for_input(self, idle: float, timeout: float) -> None:
-        """Until the counter is below `idle`, which it may be already."""
+    def wait_for_input(self, idle: float, timeout: float, hang_up: int) -> None:
+        """Until the counter is below `idle`, which it may be already, or the descriptor `hang_up` is readable."""
         wanted = _Alarm(self._counter, 0, _Value(*divmod(int(idle * 1000) - 1, 2**32)), _NEGATIVE_COMPARISON, events=1)
         alarm = c_ulong(self._sync.XSyncCreateAlarm(self._display, c_ulong(_EVERY_ATTRIBUTE), byref(wanted)))
         if not self._x11.XPending(self._display):
-            select.select([self._x11.XConnectionNumber(self._display)], [], [], timeout)
+            select.select([self._x11.XConnectionNumber(self._display), hang_up], [], [], timeout)
         self._sync.XSyncDestroyAlarm(self._display, alarm)
         self._x11.XSync(self._display, c_long(1))  # and discard the events

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from fallow.classad import ClassAd, is_true
@@ -69,7 +69,7 @@ class _Case:
     """One slot at one moment."""
 
     def __init__(self, slot: Slot, machine: ClassAd, now: Moment) -> None:
-        self._slot, self._ad, self._now = slot, slot.ad(machine, now), now
+        self._slot, self._machine, self._ad, self._now = slot, machine, slot.ad(machine, now), now
 
     def holds(self, name: str) -> bool:
         return is_true(self._ad.evaluate(name, self._slot.job, now=self._now.wall))
@@ -85,7 +85,12 @@ class _Case:
         return self.holds("WANT_SUSPEND") and self.holds("SUSPEND")
 
     def continues(self) -> bool:
-        return self.holds("CONTINUE")
+        """Not if it would be suspended again at once: where the policy contradicts itself, the owner wins."""
+        if not self.holds("CONTINUE"):
+            return False
+        thawed = replace(self._slot)
+        thawed.enter(Activity.RETIRING if self.retires() else Activity.BUSY, self._now.steady)
+        return not _Case(thawed, self._machine, self._now).suspends()
 
     def preempts(self) -> bool:
         """A running job's fate is SUSPEND's while WANT_SUSPEND is true."""
@@ -125,7 +130,7 @@ RULES: dict[Activity, tuple[tuple[Callable[[_Case], bool], Activity], ...]] = {
 
 
 def review(slot: Slot, machine: ClassAd, now: Moment) -> bool:
-    """Take at most one step, so that a policy that contradicts itself cannot spin. True if the activity changed."""
+    """Take at most one step. True if the activity changed."""
     case = _Case(slot, machine, now)
     if slot.cause is None and case.preempts():
         slot.cause = Cause.POLICY

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from weakref import WeakValueDictionary
 
 from fallow.storage import private_folder
+from fallow.wire.files import SMALL_FILE
 
 _PARTIAL = ".part"
 
@@ -17,8 +18,9 @@ _PARTIAL = ".part"
 class InputCache:
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder, self._limit = private_folder(folder), limit
-        for path in folder.glob(f"*{_PARTIAL}"):
-            path.unlink()
+        for path in folder.iterdir():
+            if path.suffix == _PARTIAL or path.stat().st_size <= SMALL_FILE:  # these were not synced
+                path.unlink()
         found = sorted(os.scandir(folder), key=lambda entry: entry.stat().st_mtime)
         self._sizes = OrderedDict((entry.name, entry.stat().st_size) for entry in found)
         self._total = sum(self._sizes.values())
@@ -44,8 +46,8 @@ class InputCache:
             with partial.open("wb") as file:
                 await fetch(file)
                 file.flush()
-                await asyncio.to_thread(os.fsync, file.fileno())
-                size = file.tell()
+                if (size := file.tell()) > SMALL_FILE:
+                    await asyncio.to_thread(os.fsync, file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ from agent.runner.launch import launch_of
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.classad import ClassAd
 from fallow.errors import FallowError
+from fallow.host import Account
 from fallow.moment import Moment
 from fallow.wire.ads import unpack
 from fallow.wire.files import Contents
@@ -87,14 +88,13 @@ class Guest:
         if self._stopped:
             return Interrupted(Cause.STOPPED.value)
         try:
-            owner = record.start.owner if record.in_place else None
-            account = house.accounts.of(record.guest, owner) if house.accounts else None
+            account = await self._account()
             self.folder.make(record, account)
             async with asyncio.timeout(None) as self._staging:
                 if not record.in_place:
                     await transfers.stage(self.folder, record, contents, account, house.cache, house.link)
                 await house.keeper.ensure()
-        except (OSError, FallowError) as error:
+        except (OSError, ValueError, FallowError) as error:
             return Interrupted(Cause.STOPPED.value) if self._stopped else self._cannot_begin(error)
         finally:
             self._staging = None
@@ -106,7 +106,13 @@ class Guest:
         log.info("%s: starting for %s", self.name, record.start.owner)
         return None
 
-    def _cannot_begin(self, error: OSError | FallowError) -> Broke | Interrupted:
+    async def _account(self) -> Account | None:
+        accounts, record = self._house.accounts, self.record
+        if accounts and record.in_place:  # a directory service can be slow
+            return await asyncio.to_thread(accounts.of, record.guest, record.start.owner)
+        return accounts.guest(record.guest) if accounts else None
+
+    def _cannot_begin(self, error: OSError | ValueError | FallowError) -> Broke | Interrupted:
         reason = f"The job's files could not be set up on {self._house.description.name}: {error}"
         log.warning("%s: %s", self.name, reason)
         number = error.errno if isinstance(error, OSError) else None

@@ -23,12 +23,11 @@ _START_TIME = 30.0
 
 
 class KeeperLine:
-    def __init__(self, folder: Path, lease: float, accounts: Accounts | None) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, lease: float, accounts: Accounts | None, tasks: asyncio.TaskGroup) -> None:
+        self._folder, self._tasks = folder, tasks
         as_root = (str(accounts.first_uid), accounts.in_place_file) if accounts else ()
         self._command = parts.command("fallow-keeper", folder, str(lease), *as_root)
         self._writer: asyncio.StreamWriter | None = None
-        self._listening: asyncio.Task[None] | None = None
         self._connecting = asyncio.Lock()
         self.on_report: Callable[[Report], None] = lambda report: None
         self.on_meeting: Callable[[Report], None] = lambda report: None
@@ -47,7 +46,7 @@ class KeeperLine:
                 "Let the earlier agent finish its jobs, or wait for a lease, after which the keeper ends them."
             )
         self._writer = writer
-        self._listening = asyncio.create_task(self._listen(reader, writer))
+        self._tasks.create_task(self._listen(reader, writer))
         self.on_meeting(greeting)
         return True
 

@@ -12,7 +12,7 @@ from agent.runner.sandbox import AttemptFolder, Record
 from fallow.command import printable
 from fallow.errors import FallowError
 from fallow.sandbox_names import output_name
-from fallow.wire.files import MAX_FILES, FileRef, Place
+from fallow.wire.files import MAX_FILES, MAX_NAMES, TOO_MANY, FileRef, Place
 
 _HOUSEKEEPING = frozenset({".cache", ".config", ".local", "__pycache__"})
 """Folders that programs fill by themselves, since the sandbox is their HOME. They return only if they are named."""
@@ -35,7 +35,7 @@ class Collector:
         self._folder, self._record = folder, record
         self._top = os.path.realpath(folder.path) + "/sandbox"
         self._inputs = {file.name: file for file in record.start.inputs}
-        self._owner = -1
+        self._owner, self._name_bytes = -1, 0
         self._harvest = Harvest()
 
     def collect(self, names: tuple[str, ...] | None) -> Harvest:
@@ -70,8 +70,10 @@ class Collector:
             return
         for name, path, facts in self._walk(top, *found):
             if name and (file := self._describe(name, path, facts, if_changed=not top)):
-                if len(self._harvest.files) >= MAX_FILES:
-                    raise FallowError(f"it left more than {MAX_FILES:,} files. Have it pack them into an archive")
+                self._name_bytes += len(name.encode())
+                if len(self._harvest.files) >= MAX_FILES or self._name_bytes > MAX_NAMES:
+                    self._harvest.files = {key: kept for key, kept in self._harvest.files.items() if not key[1]}
+                    raise FallowError(f"it left {TOO_MANY}. Have it pack them into an archive")
                 self._harvest.files[Place.SANDBOX, name] = file
 
     def _resolve(self, name: str) -> tuple[str, os.stat_result] | None:

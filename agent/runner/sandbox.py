@@ -34,8 +34,11 @@ class AttemptFolder:
         self.sandbox, self.temporary = path / "sandbox", path / "tmp"
 
     def make(self, record: Record, account: Account | None) -> None:
-        self.path.mkdir()
-        self.path.chmod(0o711)
+        """The job owns its sandbox and may open it up, so it is the folder above that keeps other guests out."""
+        self.path.mkdir(0o700)
+        if account is not None:
+            shutil.chown(self.path, group=account.gid)
+            self.path.chmod(0o710)
         self.write(record)
         for folder in (self.temporary,) if record.in_place else (self.temporary, self.sandbox):
             folder.mkdir(0o700)

@@ -26,8 +26,8 @@ class Host(Protocol):
 
     def account(self, name_or_uid: str) -> Account | None: ...
 
-    def lock(self, descriptor: int, *, wait: bool) -> bool:
-        """Lock an open file against other processes until it is closed."""
+    def lock(self, descriptor: int) -> bool:
+        """Lock an open file against other processes until it is closed. False if one of them has it."""
 
     def listen(self, path: Path, mode: int) -> socket.socket:
         """Listen on a local socket, in place of any that a dead process left."""

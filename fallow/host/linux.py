@@ -40,9 +40,9 @@ def account(name_or_uid: str) -> Account | None:
     return Account(found.pw_name, found.pw_uid, found.pw_gid, groups, found.pw_dir)
 
 
-def lock(descriptor: int, *, wait: bool) -> bool:
+def lock(descriptor: int) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

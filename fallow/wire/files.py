@@ -13,6 +13,9 @@ SMALL_FILE = 32 << 10
 CHUNK = 256 << 10
 MAX_FILES = 50_000
 """The most files and folders that one job may take or return."""
+MAX_NAMES = 8 << 20
+"""The most bytes in all their names, which keeps a list of them well inside one message."""
+TOO_MANY = f"more than {MAX_FILES:,} files, or names of more than {MAX_NAMES >> 20} MiB in all"
 
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Contents = dict[Digest, Annotated[bytes, Meta(max_length=SMALL_FILE)]]

@@ -16,8 +16,6 @@ from fallow.wire.jobs import Activity, Attempt, Count, Exit, Hold, Resources, Se
 SOCKET_PATH = "/v1/agent"
 FILE_PATH = "/v1/attempts/{cluster}.{proc}.{number}/files/{digest}"
 MAX_FRAME = 64 << 20
-INLINE_BYTES = 512 << 10
-"""How much file content one message carries at most."""
 HEARTBEAT = 20.0
 _BATCH_BYTES = 1 << 20
 

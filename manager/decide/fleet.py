@@ -52,8 +52,23 @@ class Machine:
         return self.total - self.used
 
     @property
+    def takes_jobs(self) -> bool:
+        return self.available and self.lost_at is None
+
+    @property
     def open(self) -> bool:
-        return self.available and self.used.cpus < self.total.cpus and self.lost_at is None and self.rest_left <= 0
+        return self.takes_jobs and self.used.cpus < self.total.cpus and self.rest_left <= 0
+
+    def emptied(self) -> "Machine":
+        """This machine as it would be without its jobs."""
+        empty = Machine(self.id, self.ad.copy(), self.total)
+        empty.show_free()
+        return empty
+
+    def show_free(self) -> None:
+        free = self.free
+        self.ad.update({"Cpus": free.cpus, "Memory": free.memory, "Disk": max(free.disk, 0)})
+        self.ad["NumDynamicSlots"] = len(self.slots)
 
     def free_slot(self) -> int:
         taken = {slot.claim.slot for slot in self.slots.values()}
@@ -104,6 +119,7 @@ class Fleet:
         """Every attribute of a job that some machine's expressions read."""
         self._by_cluster: dict[int, dict[Slot, Machine]] = {}
         self._changed: dict[Machine, None] = {}
+        self._described: dict[Machine, None] = {}
         self._lease = lease
         self._ticked = now.steady
 
@@ -124,6 +140,7 @@ class Fleet:
                 read |= read_by(value, "my", "") | {name for name in read_by(value, "my", "target") if name not in ad}
         if not read <= self.job_attributes:
             self.job_attributes |= read
+        self._described[machine] = None
         self._revise(machine)
 
     def lose_contact(self, machine: Machine, now: Moment) -> None:
@@ -154,15 +171,18 @@ class Fleet:
         return self._by_cluster.get(cluster, {})
 
     def _revise(self, machine: Machine) -> None:
-        free = machine.free
-        machine.ad.update({"Cpus": free.cpus, "Memory": free.memory, "Disk": max(free.disk, 0)})
-        machine.ad["NumDynamicSlots"] = len(machine.slots)
+        machine.show_free()
         machine.revision += 1
         self._changed[machine] = None
 
     def take_changed(self) -> list[Machine]:
         changed, self._changed = self._changed, {}
         return [machine for machine in changed if machine.open]
+
+    def take_described(self) -> list[Machine]:
+        """The machines that have changed in more than what is free."""
+        described, self._described = self._described, {}
+        return [machine for machine in described if machine.takes_jobs]
 
     def tick(self, now: Moment) -> list[Machine]:
         """Let time pass. Returns the machines whose lease has ended, which are forgotten."""
@@ -183,7 +203,7 @@ class Fleet:
     def sweep(self, now: Moment) -> None:
         """Look again at machines whose START depends on the job: their agents cannot tell when it turns true."""
         for machine in self.machines.values():
-            if machine.open:
+            if machine.takes_jobs:
                 machine.age(now)
                 if not is_true(machine.ad.evaluate("Start", now=now.wall)):
-                    self._changed[machine] = None
+                    self._changed[machine] = self._described[machine] = None

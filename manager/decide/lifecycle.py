@@ -12,6 +12,8 @@ from fallow.wire.files import FileRef
 from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, State, Usage
 from fallow.wire.machine import Broke, Ended, Exited, Interrupted, Progress
 
+_MOST_MISHAPS = 10
+
 
 class Step(Enum):
     PLACE = "placed"
@@ -69,6 +71,13 @@ class Job(Struct, frozen=True, omit_defaults=True):
     saved_by: int = 0
     results: events.Terminated | None = None
     """Kept while a failed delivery holds the job."""
+    mishaps: int = 0
+    """Attempts that ran and came to nothing, though nobody evicted them."""
+
+    @property
+    def is_waiting(self) -> bool:
+        """A job that was held and released waits until its earlier attempt has gone, and has said what it saved."""
+        return self.state is State.IDLE and self.machine is None
 
 
 class Change(NamedTuple):
@@ -135,7 +144,13 @@ def end(job: Job, report: Ended, now: float) -> Change:
         case Broke(why, exit):
             held = events.Held(when, why, report.files)
             return Change(_take(job, Step.HOLD, when, hold=why, exit=exit), (*happened, *evicted, held))
-        case Interrupted():
+        case Interrupted(reason, back_off=True) if report.started and job.mishaps + 1 >= _MOST_MISHAPS:
+            why = Hold(f"{_MOST_MISHAPS} attempts came to nothing. The last: {reason[:3000]}", HoldCode.OUTPUT)
+            return Change(
+                _take(job, Step.HOLD, when, hold=why, mishaps=0), (*happened, *evicted, events.Held(when, why))
+            )
+        case Interrupted(back_off=back_off):
+            job = replace(job, mishaps=job.mishaps + (back_off and report.started))
             return Change(_take(_keep_saved(job, report), Step.INTERRUPT, when), (*happened, *evicted))
 
 

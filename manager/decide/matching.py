@@ -5,13 +5,14 @@ that it ranks highest, or the emptiest among equals. If that machine ranks anoth
 goes first.
 
 When a round ends, no kind fits any open machine. So the next round only tries new kinds on every machine, and every
-kind on the machines that have changed.
+kind that is not dormant on the machines that have changed.
 """
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from fallow.classad import ClassAd, Expression, Value, is_true
@@ -76,10 +77,14 @@ def match(waiting: Waiting, fleet: Fleet, now: float) -> Iterator[Placement | Ov
 
 class _Round:
     def __init__(self, waiting: Waiting, fleet: Fleet, now: float) -> None:
-        self._fleet, self._now = fleet, now
+        self._waiting, self._fleet, self._now = waiting, fleet, now
+        self._emptied: dict[Machine, Machine] = {}
+        if described := fleet.take_described():
+            for kind in [kind for kind in waiting.dormant if self._has_hope(kind, described)]:
+                waiting.wake(kind)
         self._fresh = waiting.take_fresh()
         self._changed = fleet.take_changed()
-        self._kinds = list(waiting.kinds.values() if self._changed else self._fresh)
+        self._kinds = list(waiting.awake if self._changed else self._fresh)
         self._offers: dict[Kind, list[_Offer]] = {}
         self._suitors: dict[Machine, list[tuple[float, Kind]]] = {}
 
@@ -97,9 +102,20 @@ class _Round:
             elif kind.size and (decision := self._decide(kind)):
                 yield decision
             else:
+                if kind.size and kind in self._fresh and not self._has_hope(kind, self._fleet.machines.values()):
+                    self._waiting.rest(kind)
                 heapq.heappop(line)
                 if not line:
                     del lines[owner]
+
+    def _has_hope(self, kind: Kind, machines: Iterable[Machine]) -> bool:
+        for machine in filter(attrgetter("takes_jobs"), machines):
+            if machine.slots and machine not in self._emptied:
+                self._emptied[machine] = machine.emptied()
+            for state in {machine, self._emptied.get(machine, machine)}:
+                if fit(kind.ad, state, self._now, meter := Meter()) or meter.steps > STEPS_PER_TRIAL:
+                    return True
+        return False
 
     def _decide(self, kind: Kind) -> Placement | Overrun | None:
         try:

@@ -70,6 +70,9 @@ class _Backlog:
 class Waiting:
     def __init__(self) -> None:
         self.kinds: dict[Hashable, Kind] = {}
+        self.awake: dict[Kind, None] = {}
+        self.dormant: dict[Kind, None] = {}
+        """Kinds that no machine would take even if it were empty. A slot that frees is not offered to them."""
         self._fresh: dict[Kind, None] = {}
         self._backlogs: dict[int, _Backlog] = {}
         self._to_sort: dict[int, _Backlog] = {}
@@ -122,7 +125,8 @@ class Waiting:
         backlog.sorted -= 1
         if not kind.size:
             del self.kinds[kind.signature]
-            self._fresh.pop(kind, None)
+            for index in (self._fresh, self.awake, self.dormant):
+                index.pop(kind, None)
         if backlog.unsorted:
             self._to_sort[backlog.cluster.id] = backlog
 
@@ -143,6 +147,7 @@ class Waiting:
 
     def _unsort(self) -> None:
         self.kinds, self._fresh, self._to_sort = {}, {}, dict(self._backlogs)
+        self.awake, self.dormant = {}, {}
         for backlog in self._backlogs.values():
             backlog.unsorted, backlog.sorted = deque(backlog.entries), 0
             for entry in backlog.entries:
@@ -177,8 +182,15 @@ class Waiting:
                 if isinstance(value, Expression)
             )
             kind = self.kinds[signature] = Kind(signature, cluster.owner, ClassAd(values), volatile)
-            self._fresh[kind] = None
+            self.wake(kind)
         return kind
+
+    def wake(self, kind: Kind) -> None:
+        self.dormant.pop(kind, None)
+        self.awake[kind] = self._fresh[kind] = None
+
+    def rest(self, kind: Kind) -> None:
+        self.dormant[kind] = self.awake.pop(kind)
 
     def take_fresh(self) -> dict[Kind, None]:
         """The kinds that have not been tried on every machine yet."""
@@ -186,4 +198,6 @@ class Waiting:
         return fresh
 
     def sweep(self) -> None:
-        self._fresh.update(dict.fromkeys(kind for kind in self.kinds.values() if kind.volatile))
+        for kind in self.kinds.values():
+            if kind.volatile:
+                self.wake(kind)

@@ -48,6 +48,8 @@ class _Link:
                 for frame in machine.frames(await self._pending.get()):
                     await self._socket.send_bytes(frame)
         except ConnectionError:
+            pass
+        finally:
             self.cut()
 
 

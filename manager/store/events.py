@@ -42,11 +42,17 @@ class EventTable:
     def discard(self, courier: str, up_to: int) -> None:
         self._database.execute("DELETE FROM events WHERE courier = ? AND sequence <= ?", (courier, up_to))
 
-    def withdraw_results(self, cluster: int, proc: int) -> None:
+    def results(self, cluster: int, proc: int) -> int | None:
+        """The sequence number of a job's termination, if that is still to be delivered."""
         query = "SELECT sequence, event FROM events WHERE cluster = ? AND first = ?"
-        for sequence, event in self._database.execute(query, (cluster, proc)).fetchall():
-            if isinstance(_EVENT.decode(event), Terminated):
-                self._database.execute("DELETE FROM events WHERE sequence = ?", (sequence,))
+        rows = self._database.execute(query, (cluster, proc)).fetchall()
+        return next((int(sequence) for sequence, event in rows if isinstance(_EVENT.decode(event), Terminated)), None)
+
+    def withdraw(self, sequence: int) -> None:
+        self._database.execute("DELETE FROM events WHERE sequence = ?", (sequence,))
+
+    def latest(self) -> int:
+        return int(self._database.execute("SELECT max(sequence) FROM events").fetchone()[0] or 0)
 
     def hand_over(self, cluster: int, old: str, new: str) -> None:
         """The events are numbered afresh, to follow all that their new courier has seen."""

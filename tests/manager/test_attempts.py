@@ -137,3 +137,50 @@ def test_whatever_happens_each_job_ends_once(stage, seed):
     assert Counter(proc for entry in ends for proc in range(entry.first, entry.last + 1)) == Counter(range(size))
     succeeded = {entry.first for entry in ends if isinstance(entry.event, Terminated)}
     assert stage.states(1) == ["succeeded" if proc in succeeded else "removed" for proc in range(size)]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_released_job_waits_for_what_its_earlier_attempt_saves(stage, restarts):
+    claim = running(stage)
+    stage.act("hold", 1)
+    stage.act("release", 1)
+    if restarts:
+        stage.restart()
+        stage.connect("a", claims=[claim])
+    stage.connect("b")
+    assert stage.sent() == []
+    stage.tell("a", Ended(claim.attempt, Interrupted("held"), started=True, **result(b"halfway")))
+    [(_, start)] = stage.sent()
+    assert start.saved == result(b"halfway")["files"]
+
+
+def test_a_released_job_runs_although_its_earlier_machine_never_answers(stage):
+    running(stage)
+    stage.act("hold", 1)
+    stage.restart()
+    stage.act("release", 1)
+    stage.connect("b")
+    stage.wait(1200)
+    assert stage.placed() == ["1.0@b"]
+
+
+@pytest.mark.parametrize(("mishap", "state"), [(True, "held"), (False, "idle")])
+def test_a_job_is_held_if_its_runs_keep_coming_to_nothing_but_never_for_evictions(stage, mishap, state):
+    stage.submit()
+    stage.connect("a")
+    for _ in range(10):
+        stage.wait(60)
+        [(_, start)] = stage.sent()
+        stage.tell("a", Ended(start.claim.attempt, Interrupted("gone", back_off=mishap), started=True))
+    assert stage.states(1) == [state]
+
+
+@pytest.mark.parametrize(("handed_out", "state"), [(False, "removed"), (True, "finished")])
+def test_a_finished_job_can_be_removed_only_if_its_end_cannot_be_in_the_log(stage, handed_out, state):
+    stage.exit("a", running(stage).attempt)
+    if handed_out:
+        stage.pool.deliveries.next_delivery(stage.pool.queue.open[1].courier)
+    stage.wait(600)
+    stage.act("remove", 1)
+    assert stage.states(1) == [state]
+    assert sum(name in ("Terminated", "Removed") for name in names(stage.deliver())) == 1

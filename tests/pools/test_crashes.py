@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from fallow.wire import api
 from tests.lab import kill, parts, until
 
 SIZE = 120
@@ -120,3 +121,17 @@ def test_a_manager_that_cannot_write_refuses_clearly_and_loses_nothing(lab):
     resource.prlimit(manager.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     ada.run("fallow", "wait", cluster)
     assert (lab.posted("starts"), ada.read("result"), ada.events()) == (["x"], "done\n", {f"{cluster}.0": [0, 1, 5]})
+
+
+def test_a_cluster_can_be_fetched_back(lab):
+    lab.start_manager()
+    lab.agent("ash01")
+    laptop, library = lab.student("ada", "laptop"), lab.student("ada", "library")
+    cluster = laptop.submit(f"{lab.gate('end')}; echo 1 > result")
+    for leaving, taking in ((laptop, library), (library, laptop)):
+        until(lambda: not laptop.ask(api.SUMMARY, api.Selection()).clusters[0].undelivered)
+        kill(leaving.courier)
+        until(lambda taking=taking: taking.run("fallow", "fetch", cluster, status=None).returncode == 0)
+    lab.open("end")
+    laptop.run("fallow", "wait", cluster)
+    assert laptop.read("result") == "1\n"

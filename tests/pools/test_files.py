@@ -1,5 +1,6 @@
 """What goes into a sandbox and what comes back."""
 
+import fcntl
 import os
 import random
 import shutil
@@ -181,3 +182,41 @@ def test_a_mistake_names_its_line_and_queues_nothing(ada, commands, words):
     before = ada.run("condor_q", "-af", "ClusterId").stdout
     assert f"job.sub, {words.format(work=ada.work)}" in ada.run("condor_submit", "job.sub", status=1).stderr
     assert ada.run("condor_q", "-af", "ClusterId").stdout == before
+
+
+def test_results_that_share_a_name_are_all_kept(ada):
+    script = "mkdir a b; echo 1 > a/r; echo 2 > b/r; echo 3 > quiet; echo 4"
+    run(ada, script, "transfer_output_files = a/r, b/r, quiet\noutput = r\nerror = quiet")
+    assert {name: ada.read(name) for name in tree(ada)} == {"r": "1\n", "r.1": "2\n", "r.2": "4\n", "quiet": "3\n"}
+
+
+def test_a_jobs_dot_files_do_not_become_the_students(ada):
+    script = "echo job > .gitconfig; echo 1 > plain"
+    run(ada, script, f"initialdir = {ada.folder}\nlog = {ada.work}/log")
+    assert [(ada.folder / name).exists() for name in ("plain", ".gitconfig")] == [True, False]
+    run(ada, script)
+    assert tree(ada) == [".gitconfig", "plain"]
+
+
+def test_a_named_output_is_written_through_the_students_link(ada):
+    (ada.work / "out").symlink_to(ada.write("store/real", "old"))
+    run(ada, "echo new", "output = out")
+    assert ((ada.work / "out").is_symlink(), ada.read("store/real")) == (True, "new\n")
+
+
+def test_an_output_at_the_end_of_many_links_comes_back(ada):
+    run(ada, "echo 1 > 0; for i in $(seq 45); do ln -s $((i - 1)) $i; done", "transfer_output_files = 45")
+    assert ada.read("45") == "1\n"
+
+
+def test_a_list_of_outputs_too_long_to_send_holds_the_job(ada):
+    script = "for i in $(seq 14); do mkdir $(printf %0250d 0); cd 0*; done; seq 3000 | xargs touch; echo said"
+    assert "pack them into an archive" in held(ada, script, "output = out").hold.reason
+    assert tree(ada) == ["out"]
+
+
+def test_a_lock_on_the_log_does_not_stop_deliveries(ada):
+    with ada.write("log", "").open() as log:
+        fcntl.flock(log, fcntl.LOCK_SH)
+        run(ada, "true")
+    assert list(ada.events().values()) == [[0, 1, 5]]

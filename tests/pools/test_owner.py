@@ -94,6 +94,22 @@ def test_input_does_not_wait_for_a_tick_and_comes_through_any_sessions_helper(la
 
 
 @needs_x
+def test_a_restarted_agent_does_not_thaw_a_job_before_it_has_heard_from_the_desktop(lab, display):
+    lab.start_manager()
+    machine, ada = lab.agent("ash01", DESKTOP + "PREEMPT = False\n"), lab.student("ada")
+    cluster, family = start_family(lab, ada)
+    subprocess.Popen(["fallow-agent", "helper"], env={**machine.environ, "DISPLAY": display})
+    with typing(display):
+        until(lambda: ada.events(f"{cluster}.0") == [0, 1, 10])
+        machine.crash()
+        machine.start()
+        until(lambda: machine.said.count("In contact") == 2)
+        assert all(map(is_frozen, family))
+        assert "Claimed/Busy" not in machine.said
+    until(lambda: ada.events(f"{cluster}.0") == [0, 1, 10, 11])
+
+
+@needs_x
 def test_typing_on_vacates_jobs_and_both_finish_on_a_later_attempt(lab, display):
     lab.start_manager()
     lab.agent("ash01", DESKTOP, DISPLAY=display)
@@ -171,13 +187,17 @@ def test_jobs_freeze_while_the_agent_is_gone_and_end_if_that_lasts_a_lease(lab):
     until(lambda: not parts("fallow-keeper"))
 
 
-def test_if_the_keeper_dies_its_jobs_are_killed_and_queued_again(lab):
+@pytest.mark.parametrize("with_its_shepherds", [False, True])
+def test_if_the_keeper_dies_its_jobs_are_killed_and_queued_again(lab, with_its_shepherds):
     lab.start_manager()
     lab.agent("ash01")
     ada = lab.student("ada")
     cluster, family = start_family(lab, ada)
     until(lambda: 1 in ada.events(f"{cluster}.0"))
-    kill(*parts("fallow-keeper"))
+    [keeper] = parts("fallow-keeper")
+    for shepherd in psutil.Process(keeper).children() if with_its_shepherds else ():
+        shepherd.terminate()
+    kill(keeper)
     until(lambda: not any(map(is_alive, family)))
     until(lambda: ada.events(f"{cluster}.0") == [0, 1, 4, 1])
 

@@ -160,7 +160,7 @@ def test_a_revoked_token_stops_working_at_once(pool):
 @needs_root
 def test_a_guest_can_read_neither_the_agents_key_nor_another_sandbox(pool):
     here = 'requirements = Room =?= "B12"'
-    pool.ada.submit(f"echo private > mine; {pool.post('sandbox', '$PWD')}; sleep 100", here)
+    pool.ada.submit(f"echo private > mine; chmod 777 . mine; {pool.post('sandbox', '$PWD')}; sleep 100", here)
     [sandbox] = until(lambda: pool.posted("sandbox"))
     prying = f"id -u; cat {sandbox}/mine {pool.ash.folder}/agent/machine.pem {sandbox}/../record; true"
     pool.bob.run("fallow", "wait", pool.bob.submit(prying, f"{here}\noutput = out\nerror = err"))

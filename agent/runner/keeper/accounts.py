@@ -20,21 +20,25 @@ class Accounts:
             raise PermissionError(f"there is no guest number {number}")
         return Account(f"guest{number}", self.first_uid + number, self.first_uid + number)
 
-    def in_place(self) -> dict[str, Account]:
-        """The users who may run as themselves. The list counts only if nobody but root can change it."""
+    def _listed(self) -> list[str]:
+        """The list counts only if nobody but root can change it."""
         try:
             with open(self.in_place_file, encoding="utf-8-sig", errors="replace") as file:
                 facts = os.fstat(file.fileno())
                 if facts.st_uid != 0 or facts.st_mode & 0o022:
                     raise PermissionError(f"{self.in_place_file} must belong to root, and be writable by root alone")
-                words = [word for line in file for word in line.partition("#")[0].replace(",", " ").split()]
+                return [word for line in file for word in line.partition("#")[0].replace(",", " ").split()]
         except FileNotFoundError:
-            return {}
-        return {found.name: found for word in words if (found := host().account(word)) and found.uid != 0}
+            return []
+
+    def in_place(self) -> list[str]:
+        """The users who may run as themselves."""
+        return sorted({found.name for word in self._listed() if (found := host().account(word)) and found.uid != 0})
 
     def of(self, guest: int, in_place_as: str | None) -> Account:
         if in_place_as is None:
             return self.guest(guest)
-        if (account := self.in_place().get(in_place_as)) is None:
+        account = host().account(in_place_as)
+        if account is None or account.uid == 0 or {account.name, str(account.uid)}.isdisjoint(self._listed()):
             raise PermissionError(f"{in_place_as} is not listed in {self.in_place_file}")
         return account

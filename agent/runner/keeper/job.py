@@ -38,7 +38,7 @@ class Shepherd:
             os.closerange(3, theirs.fileno())
             os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
             shepherd.serve(theirs, accounts, nice)
-        except ConnectionError:
+        except (ConnectionError, SystemExit):
             pass
         except BaseException:
             traceback.print_exc()

@@ -158,7 +158,7 @@ def _receive(connection: socket.socket) -> bytes:
 def main() -> int:
     folder, lease, *as_root = sys.argv[1:]
     lock = os.open(os.path.join(folder, "keeper.lock"), os.O_RDWR | os.O_CREAT, 0o600)
-    if not linux.lock(lock, wait=False):
+    if not linux.lock(lock):
         return 0
     # Jobs inherit ignored and blocked signals, and could then not trap their kill_sig.
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE}:

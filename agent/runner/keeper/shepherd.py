@@ -36,6 +36,8 @@ def serve(channel: socket.socket, accounts: Accounts | None, nice: int) -> None:
     alarm, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit())
     try:
         for line in channel.makefile("rb"):
             status = Status("")

@@ -8,6 +8,7 @@ import contextlib
 import logging
 import os
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 LINES_AT_ONCE = 20_000
 _LOGS_AT_ONCE = 200
+_LOCK_WAIT = 1.0
 
 Position = tuple[int, int]
 """An entry's sequence number and a proc."""
@@ -151,8 +153,7 @@ def _append(path: str, lines: list[_Line], written_from: int | None) -> None:
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "a+b", buffering=0) as file:
-        with contextlib.suppress(OSError):  # some network file systems have no locks
-            host().lock(file.fileno(), wait=True)
+        _lock(file)
         present = Counter[bytes]() if written_from is None else _whole_events(file, written_from)
         pieces: list[bytes] = []
         for line in lines:
@@ -169,6 +170,14 @@ def _append(path: str, lines: list[_Line], written_from: int | None) -> None:
             raise
         if os.path.isfile(path):
             os.fsync(file.fileno())
+
+
+def _lock(file: BinaryIO) -> None:
+    """Keep other couriers out, if that can be had: some file systems have no locks, and a reader may never let go."""
+    until = time.monotonic() + _LOCK_WAIT
+    with contextlib.suppress(OSError):
+        while not host().lock(file.fileno()) and time.monotonic() < until:
+            time.sleep(0.01)
 
 
 def _whole_events(file: BinaryIO, start: int) -> Counter[bytes]:

@@ -5,17 +5,26 @@ import os
 import posixpath
 import stat
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from fallow.client.remote import RefusedError, Remote
 from fallow.errors import FallowError
 from fallow.macros import FileError
-from fallow.sandbox_names import INPUT_FIELDS, Source, lay_out
-from fallow.submit import Cluster
+from fallow.sandbox_names import INPUT_FIELDS, Source, check_amount, lay_out, named_files, sources
+from fallow.submit import Cluster, JobSpec
 from fallow.wire import api
-from fallow.wire.files import CHUNK, MAX_FILES, SMALL_FILE, FileRef, digest_of
+from fallow.wire.files import CHUNK, SMALL_FILE, FileRef, digest_of
 
 _BATCH_BYTES = 4 << 20
 _BATCH_FILES = 2000
+
+
+class _Share(NamedTuple):
+    """What one source adds to a sandbox."""
+
+    names: frozenset[str]
+    name_bytes: int
+    size: int
 
 
 class Inputs:
@@ -27,26 +36,45 @@ class Inputs:
         self._small: dict[str, bytes] = {}
         self._small_bytes = 0
         self._large: dict[str, tuple[str, int]] = {}
+        self._shares: dict[Source, _Share] = {}
         self._field = "inputs"
 
     def send(self) -> None:
         for procs in self._jobs.distinct(*INPUT_FIELDS):
             try:
-                files = lay_out(self._jobs.spec(procs.start), self._listing)
+                size = self._check(self._jobs.spec(procs.start))
             except FallowError as error:
                 if type(error) is not FallowError:
                     raise
                 raise FileError(self._jobs.origin(procs.start, self._field), str(error)) from error
-            self.disk = max(self.disk, -(-sum(file.size for file in files) // 1024))
+            self.disk = max(self.disk, -(-size // 1024))
         self._offer_small()
         digests = tuple(self._large)
         for start in range(0, len(digests), 100 * _BATCH_FILES):
             offer = api.Offer(self._jobs.id, {}, digests[start : start + 100 * _BATCH_FILES])
             self._upload([digest for digest in self._remote.ask(api.OFFER, offer) if digest in self._large])
 
+    def _check(self, spec: JobSpec) -> int:
+        """The bytes that a job takes. A large input that jobs share is not gone through again for each."""
+        shares = sorted(map(self._share, dict.fromkeys(sources(spec))), key=lambda share: len(share.names))
+        check_amount(sum(len(share.names) for share in shares), sum(share.name_bytes for share in shares))
+        smaller = [name for share in shares[:-1] for name in share.names]
+        if smaller and (len(set(smaller)) < len(smaller) or not shares[-1].names.isdisjoint(smaller)):
+            return sum(file.size for file in lay_out(spec, self._listing))
+        return sum(share.size for share in shares)
+
+    def _share(self, source: Source) -> _Share:
+        self._field = source.field
+        if (share := self._shares.get(source)) is None:
+            files = list(named_files(source, self._listing(source)))
+            names = frozenset(file.name for file in files)
+            share = _Share(names, len("".join(names).encode()), sum(file.size for file in files))
+            if len(files) > 1:
+                self._shares[source] = share
+        return share
+
     def _listing(self, source: Source) -> tuple[FileRef, ...]:
         if source.path not in self.listings:
-            self._field = source.field
             try:
                 self.listings[source.path] = tuple(self._walk(source.path))
             except FileNotFoundError as error:
@@ -75,8 +103,7 @@ class Inputs:
             else:
                 yield FileRef(name)
                 pending += ((posixpath.join(name, entry), (*above, here)) for entry in sorted(os.listdir(path)))
-                if len(pending) > MAX_FILES:
-                    raise FallowError(f"a job can take at most {MAX_FILES:,} files. Pack {top} into an archive.")
+                check_amount(len(pending) - 1, 0)
 
     def _read(self, path: str) -> tuple[str, int]:
         with open(path, "rb") as file:

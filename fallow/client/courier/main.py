@@ -43,8 +43,7 @@ class Courier:
         self._key = key
         self._records = Records(folder / RECORDS)
         self._deliverer = Deliverer(folder, self._records)
-        self._charges: set[int] | None = None
-        """None until the manager has been asked."""
+        self._has_charges = self._records.any()
         self._callers: set[socket.socket] = set()
         self._delivering = threading.Lock()
         self._delivering_since = math.inf
@@ -67,7 +66,7 @@ class Courier:
                         self._callers.add(caller := listener.accept()[0])
                         threading.Thread(target=self._attend, args=(caller,), daemon=True).start()
                     self._keep_lease()
-                    if self._callers or self._charges or (self._charges is None and self._records.any()):
+                    if self._callers or self._has_charges:
                         busy = time.monotonic()
                     elif time.monotonic() - busy > idle_time:
                         break
@@ -97,18 +96,15 @@ class Courier:
             self._nudge.clear()
 
     def _poll(self, remote: Remote) -> None:
-        self._charges = charges = set(remote.ask(api.CHARGES, api.Courier(self._key)))
-        self._records.prune(keeping=charges)
+        self._records.prune(keeping=self._review_charges(remote, set()))
         poll, closed = api.Poll(self._key, wait=_POLL_WAIT), set[int]()
         while True:
             delivery = remote.ask(api.POLL, poll)
             if poll.done:
                 self._deliverer.confirmed()
-            charges |= (named := {entry.cluster for entry in delivery.entries})
-            for number in closed - named:
-                self._records.remove(number)
-                self._deliverer.announced.pop(number, None)
-                charges.discard(number)
+            if closed:
+                self._review_charges(remote, closed)
+            self._has_charges = self._has_charges or bool(delivery.entries)
             if delivery.entries:
                 with self._delivering:
                     self._delivering_since = time.monotonic()
@@ -116,10 +112,19 @@ class Courier:
                         self._deliverer.deliver(delivery, remote)
                     finally:
                         self._delivering_since = math.inf
-            last = {entry.cluster: entry.event for entry in delivery.entries}
-            closed = {number for number, event in last.items() if isinstance(event, Closed)}
+            closed = {entry.cluster for entry in delivery.entries if isinstance(entry.event, Closed)}
             done = delivery.entries[-1].sequence if delivery.entries else 0
             poll = api.Poll(self._key, done, self._deliverer.journal.failed, 0 if closed else _POLL_WAIT)
+
+    def _review_charges(self, remote: Remote, closed: set[int]) -> set[int]:
+        """Forget the clusters that were closed, unless they have been fetched back since."""
+        with self._delivering:
+            charges = set(remote.ask(api.CHARGES, api.Courier(self._key)))
+            self._has_charges = bool(charges)
+            for number in closed - charges:
+                self._records.remove(number)
+                self._deliverer.announced.pop(number, None)
+        return charges
 
     def _attend(self, caller: socket.socket) -> None:
         with caller, caller.makefile("rb") as stream, contextlib.suppress(ConnectionError):
@@ -149,6 +154,7 @@ class Courier:
                     raise FallowError("The submit was interrupted.") from error
 
         jobs, deliverer = submitting.submit(remote, self._key, self._records, request, on_progress), self._deliverer
+        self._has_charges = self._has_charges or self._records.has(jobs.id)
         self._nudge.set()
         if any(jobs.spec(span.start).log for span in jobs.spans):
             # A condor_wait that follows must find these jobs in the log, or it would say that all are done.

@@ -2,26 +2,44 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import Path
 
 from fallow.client.courier.records import Charge
 from fallow.client.remote import Remote, UnreachableError
 from fallow.errors import FallowError
 from fallow.sandbox_names import Destinations
 from fallow.storage import create
-from fallow.wire.files import Contents, FileRef
+from fallow.wire.files import Contents, FileRef, Place
+
+_DEVICE = re.compile(r"/dev/(std|fd/)|/proc/")
+"""These would lead to the courier's own streams."""
+
+
+def _targets(charge: Charge, proc: int, files: Sequence[FileRef]) -> dict[str, FileRef]:
+    spec = charge.jobs.spec(proc)
+    destinations, spared = Destinations(spec), {os.devnull, spec.log}
+    # The sandbox is the job's HOME, so the settings that programs leave there must not become the student's own.
+    guarded = spec.outputs is None and os.path.realpath(charge.local(spec.folder)) == os.path.realpath(Path.home())
+    targets: dict[str, FileRef] = {}
+    for file in sorted(files, key=lambda file: file.place is not Place.SANDBOX):
+        for path in () if guarded and file.name.startswith(".") else destinations.of(file):
+            if os.path.normpath(path) in spared:
+                continue
+            target, is_named = charge.local(path), spec.outputs is not None or file.place is not Place.SANDBOX
+            if is_named and os.path.islink(target) and not _DEVICE.match(target):
+                target = os.path.realpath(target)
+            for name in chain([target], (f"{target}.{number}" for number in count(1))):
+                if targets.setdefault(name, file).digest == file.digest or not (file.size or file.name):
+                    break
+    return targets
 
 
 def place(charge: Charge, proc: int, files: Sequence[FileRef], contents: Contents, remote: Remote) -> set[str]:
     """Returns the folders that have changed. If the files cannot all be written, none is."""
-    spec, number = charge.jobs.spec(proc), charge.jobs.id
-    destinations, spared = Destinations(spec), {os.devnull, spec.log}
-    targets = {
-        charge.local(path): file
-        for file in files
-        for path in destinations.of(file)
-        if os.path.normpath(path) not in spared
-    }
+    number, targets = charge.jobs.id, _targets(charge, proc, files)
     staged: dict[str, str] = {}
     try:
         for index, (target, file) in enumerate(targets.items()):
@@ -29,7 +47,7 @@ def place(charge: Charge, proc: int, files: Sequence[FileRef], contents: Content
             if not os.path.isdir(folder):
                 os.makedirs(folder)
             if file.digest is not None:
-                if os.path.exists(target) and not os.path.isfile(target):
+                if _DEVICE.match(target) or (os.path.exists(target) and not os.path.isfile(target)):
                     raise FallowError("a folder or a device has that name")
                 staged[target] = fresh = os.path.join(folder, f".fallow-{number}.{proc}-{index}")
                 with create(fresh, 0o777 if file.executable else 0o666) as out:

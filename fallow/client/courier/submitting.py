@@ -1,9 +1,9 @@
 """One submit, all or nothing: every check and every file comes before the one request that queues the jobs."""
 
-import contextlib
 import os
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 from itertools import islice
 
 from fallow.client.courier.calling import Submit
@@ -46,12 +46,14 @@ def submit(
                     raise
                 time.sleep(0.2)
     except (FallowError, OSError) as error:
-        if in_doubt and isinstance(error, UnreachableError):
-            raise FallowError(
-                f"{error} The jobs may have been queued, as cluster {number}: see `fallow queue`."
-            ) from error
-        with contextlib.suppress(RefusedError, UnreachableError):
+        try:
             remote.ask(api.ABANDON, api.JobRange(number))
+        except (RefusedError, UnreachableError) as refusal:
+            if isinstance(refusal, RefusedError) and refusal.status == HTTPStatus.CONFLICT:
+                return Cluster(request.template, number)  # an earlier try was committed after all
+            if in_doubt:
+                doubt = f"The jobs may have been queued, as cluster {number}: see `fallow queue`."
+                raise FallowError(f"{error} {doubt}") from error
         records.remove(number)
         raise
 

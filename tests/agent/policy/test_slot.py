@@ -143,3 +143,13 @@ def test_under_any_policy_a_job_that_is_leaving_never_comes_back(answers):
         desk.machine.ad.update(answer)
         stages.append(order.get(desk.wait(1), 0))
     assert stages == sorted(stages)
+
+
+def test_where_suspend_and_continue_are_both_true_the_job_stays_frozen():
+    desk = Desk(WANT_SUSPEND=True, SUSPEND="KeyboardIdle < 60", CONTINUE=True)
+    assert [desk.touch(), desk.look(), desk.wait(59), desk.wait(1)] == ["Suspended"] * 3 + ["Busy"]
+
+
+def test_a_policy_can_alternate_on_a_timer():
+    desk = Desk(WANT_SUSPEND=True, SUSPEND="$(ActivityTimer) >= 5", CONTINUE="$(ActivityTimer) >= 5")
+    assert [desk.wait(5) for _ in range(3)] == ["Suspended", "Busy", "Suspended"]

@@ -87,3 +87,26 @@ def test_a_job_cannot_pose_as_anothers(stage):
     stage.submit('+User = "bob"')
     stage.connect("a", Start='TARGET.User == "bob"')
     assert stage.placed() == []
+
+
+def test_jobs_that_no_machine_would_take_are_tried_again_only_when_a_machine_changes(stage):
+    stage.submit("requirements = TARGET.Data =?= $(Process)", "queue 50", user="bob")
+    stage.submit("request_cpus = 2", "queue 2")
+    stage.connect("a", cpus=2)
+    [(_, start)] = stage.sent()
+    stage.submit("request_cpus = 2\npriority = 1")
+    stage.exit("a", start.claim.attempt)
+    assert stage.placed() == ["3.0@a"]
+    assert len(stage.pool.queue.waiting.dormant) == 50
+    stage.connect("b", Data="17")
+    assert stage.placed() == ["1.17@b"]
+
+
+def test_a_job_that_needs_a_whole_machine_gets_it_when_the_others_have_gone(stage):
+    stage.submit()
+    stage.connect("a", cpus=2)
+    [(_, start)] = stage.sent()
+    stage.submit("request_cpus = 2")
+    assert stage.placed() == []
+    stage.exit("a", start.claim.attempt)
+    assert stage.placed() == ["2.0@a"]
