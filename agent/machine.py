@@ -117,7 +117,7 @@ class Machine:
             case Start() if str(message.claim.attempt) not in self._guests:
                 self._start(message)
             case Stop(attempt) if guest := self._guests.get(str(attempt)):
-                guest.stop()
+                guest.stop(may_save=message.may_save)
                 self.review()
             case Forget(attempt) if (guest := self._guests.get(str(attempt))) and guest.report:
                 del self._guests[guest.name]

@@ -34,7 +34,9 @@ def credentials(folder: Path, member: Membership) -> ssl.SSLContext:
 async def join(folder: Path, ticket: Ticket, name: str) -> Membership:
     from fallow.wire import keys  # only joining needs cryptography, which is large
 
-    member, key = Membership(ticket.address, tls.fetch_authority(ticket)), keys.new_key()
+    member = Membership(ticket.address, tls.fetch_authority(ticket))
+    # A machine's identity comes from its key, so one that joins again keeps its jobs.
+    key = keys.read_private_pem((folder / _KEY).read_bytes()) if (folder / _KEY).exists() else keys.new_key()
     private_folder(folder).chmod(0o700)
     request = msgspec.msgpack.encode(api.Join(ticket.secret, name[:255], keys.public_der(key)))
     try:

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fallow.storage import write_private
-from fallow.wire.keys import new_key, private_pem
+from fallow.wire.keys import new_key, private_pem, read_private_pem
 from fallow.wire.tls import MANAGER_NAME
 from manager.refusal import Refusal
 
@@ -29,9 +29,7 @@ class Authority:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         stored = (folder / _AUTHORITY).read_bytes()
-        key = serialization.load_pem_private_key(stored, password=None)
-        assert isinstance(key, ec.EllipticCurvePrivateKey)
-        self._key = key
+        self._key = read_private_pem(stored)
         self.certificate = _pem(x509.load_pem_x509_certificate(stored)).decode()
 
     @staticmethod

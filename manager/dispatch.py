@@ -3,6 +3,8 @@
 from collections import defaultdict
 from http import HTTPStatus
 
+from msgspec.structs import replace
+
 from fallow.errors import FallowError
 from fallow.moment import Moment
 from fallow.sandbox_names import Source, lay_out
@@ -33,7 +35,8 @@ from manager.store import Store
 from manager.store.files import Holder
 from manager.store.jobs import Run
 
-_SORTED_PER_ROUND = 1000
+_SORTED_AT_FIRST, _SORTED_LATER = 1000, 25
+"""Jobs that differ are sorted many at first, so that priorities count, and then few, so that nobody is held up."""
 _INLINE_BYTES = 512 << 10
 _TOO_COSTLY = Hold(
     f"Trying this job on one machine takes more than {STEPS_PER_TRIAL:,} steps of evaluation, which would hold up the "
@@ -48,6 +51,7 @@ class Dispatch:
         self.fleet = Fleet(lease, now)
         self.outbox: defaultdict[str, list[ToAgent]] = defaultdict(list)
         """By machine. To be sent only after the next commit."""
+        self._is_behind = False
         self._fetchable: dict[Attempt, frozenset[str | None]] = {}
         for cluster in queue.open.values():
             for proc, _, job in queue.runs(cluster, State.RUNNING, State.HELD, State.IDLE):
@@ -93,7 +97,7 @@ class Dispatch:
             if claim.attempt not in machine.slots:
                 self.fleet.occupy(machine, Slot(claim, "", now.wall, Activity.VACATING))
             if (job := self._given(machine.id, claim.attempt)) is None or job.state is not State.RUNNING:
-                self.outbox[machine.id].append(Stop(claim.attempt))
+                self.outbox[machine.id].append(Stop(claim.attempt, may_save=job is not None))
 
     def _lose(self, machine: Machine, attempt: Attempt, reason: str, now: Moment) -> None:
         self._end(machine, Ended(attempt, Interrupted(reason), usage=machine.slots[attempt].usage), now)
@@ -137,19 +141,20 @@ class Dispatch:
         slot = machine.slots.get(Attempt(cluster, proc, job.attempt))
         return (machine, slot) if slot else None
 
-    def stop(self, cluster: int, proc: int, job: Job) -> Usage:
-        """Have a job stopped, if it is running, and say what it had used. Its slot is taken until it has gone."""
-        if (found := self.slot_of(cluster, proc, job)) is None:
+    def stop(self, cluster: int, proc: int, job: Job, now: float, *, may_save: bool) -> Usage:
+        """Have a job stopped, if it is on a machine, and say what it had used. Its slot is taken until it has gone."""
+        attempt = Attempt(cluster, proc, job.attempt)
+        if job.machine is not None:
+            self.outbox[job.machine].append(Stop(attempt, may_save))
+            self._fetchable.pop(attempt, None)
+        if (found := self.slot_of(cluster, proc, job)) is None or job.activity is None:
             return Usage()
-        machine, slot = found
-        self.outbox[machine.id].append(Stop(slot.claim.attempt))
-        self._fetchable.pop(slot.claim.attempt, None)
-        return slot.usage
+        return replace(found[1].usage, wall=max(now - (job.last_start or now), 0.0))
 
     def place(self, now: Moment) -> bool:
         """Start every job that can start. True if there is more to do in another round."""
         waiting = self._queue.waiting
-        waiting.sort(self.fleet.job_attributes, _SORTED_PER_ROUND)
+        waiting.sort(self.fleet.job_attributes, _SORTED_LATER if self._is_behind else _SORTED_AT_FIRST)
         for decision in match(waiting, self.fleet, now.wall):
             if isinstance(decision, Placement):
                 self._start(decision, now)
@@ -157,7 +162,8 @@ class Dispatch:
                 cluster = self._queue.open[decision.cluster]
                 for run in list(self._queue.runs(cluster, State.IDLE)):
                     self._queue.apply(cluster, run, lifecycle.hold(run.job, _TOO_COSTLY, Usage(), now.wall))
-        return waiting.sort(self.fleet.job_attributes, budget=0)
+        self._is_behind = waiting.sort(self.fleet.job_attributes, budget=0)
+        return self._is_behind
 
     def _start(self, placement: Placement, now: Moment) -> None:
         number, proc, machine, resources = placement

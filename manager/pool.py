@@ -90,7 +90,7 @@ class Pool:
 
     def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, now: float) -> None:
         job, reason = run.job, f"{action.reason[:3000]} (by user {cluster.owner})"
-        usage = self.dispatch.stop(cluster.id, run.first, job)
+        usage = self.dispatch.stop(cluster.id, run.first, job, now, may_save=action.verb is not Verb.REMOVE)
         match action.verb:
             case Verb.HOLD:
                 change = lifecycle.hold(job, Hold(reason, HoldCode.USER), usage, now)

@@ -76,6 +76,7 @@ class Views:
             hold=job.hold,
             exit=job.exit,
             ad=ad,
+            unmatched=self._queue.waiting.is_dormant(cluster.id, proc),
         )
 
     def summary(self, user: str, selection: Selection, now: Moment) -> Steps[Summary]:
@@ -109,6 +110,7 @@ class Views:
             if tally[State.RUNNING] and first <= slot.claim.attempt.proc <= last:
                 out_of_contact += machine.lost_at is not None
                 paused += machine.lost_at is None and slot.activity is Activity.SUSPENDED
+        idle = self._store.jobs.extent(cluster.id, State.IDLE)[0] if tally[State.IDLE] else None
         name = cluster.ad(first, Job(State.IDLE, 0)).get("JobBatchName")
         return ClusterView(
             cluster=cluster.id,
@@ -125,6 +127,7 @@ class Views:
             out_of_contact=min(out_of_contact, tally[State.RUNNING]),
             undelivered=self._store.events.any_for(cluster.id, cluster.courier),
             courier_away=self._deliveries.is_away(cluster.courier, now),
+            unmatched=idle is not None and self._queue.waiting.is_dormant(cluster.id, idle),
         )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent.idle import HEARTBEAT, RETRY
 from agent.idle.x11 import Desktop
-from fallow.command import run_command
+from fallow.command import run_command, tell
 from fallow.errors import FallowError
 from fallow.host import host
 
@@ -37,6 +37,8 @@ def _report(desktop: Desktop, agent: socket.socket) -> None:
 def serve_session(agent_socket: Path) -> None:
     """For as long as the session lasts, whichever agents come and go."""
     desktop = _desktop()
+    if not agent_socket.exists():
+        tell(f"No agent has made {agent_socket} yet. Waiting for one.")
     while True:
         with contextlib.suppress(OSError):
             _report(desktop, host().connect(agent_socket))

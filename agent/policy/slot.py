@@ -12,7 +12,7 @@ from fallow.moment import Moment
 from fallow.wire.jobs import Activity
 
 STOP_GRACE = 10.0
-"""How long a held or removed job has to exit, unless it saves its files on eviction."""
+"""How long a held or removed job has to exit, unless what it saves will be used."""
 
 
 class Cause(Enum):

@@ -63,7 +63,7 @@ class Guest:
         self.status: Status | None = None
         """None until the keeper has been given the job."""
         self._slot: Slot | None = None
-        self._stopped = False
+        self._stopped, self._saves = False, record.start.spec.save_on_evict
         self._staging: asyncio.Timeout | None = None
         self._ended = asyncio.Event()
         self._told: tuple[Activity, float] | None = None
@@ -159,7 +159,7 @@ class Guest:
             "RemoteOwner": start.owner,
             "RemoteUser": start.owner,
         }
-        slot = Slot(self.job, facts, started, start.spec.save_on_evict, Activity.BUSY, started, started)
+        slot = Slot(self.job, facts, started, self._saves, Activity.BUSY, started, started)
         if status.vacated is not None:
             slot.enter(Activity.VACATING, status.vacated)
         elif status.frozen is not None:
@@ -171,7 +171,7 @@ class Guest:
         slot, status = self._slot, self.status
         if slot is None or status is None or status.ended is not None:
             return
-        slot.cause = Cause.STOPPED if self._stopped else slot.cause
+        slot.cause, slot.saves = Cause.STOPPED if self._stopped else slot.cause, self._saves
         if status.memory:
             self.job.update({"ImageSize": status.memory, "ResidentSetSize": status.memory})
             self.job["MemoryUsage"] = -(-status.memory // 1024)
@@ -190,8 +190,8 @@ class Guest:
             usage = verdict.usage_of(status, self.record, now.steady)
             self._house.link.send(Progress(self.claim.attempt, slot.activity, usage, status.processes))
 
-    def stop(self) -> None:
-        self._stopped = True
+    def stop(self, *, may_save: bool) -> None:
+        self._stopped, self._saves = True, self._saves and may_save
         if self._staging and not self._staging.expired():
             self._staging.reschedule(0)
 

@@ -95,6 +95,7 @@ def _as_data(job: JobView) -> dict[str, object]:
         "owner": job.owner,
         "state": job.state.value,
         "paused": job.activity is Activity.SUSPENDED,
+        "unmatched": job.unmatched,
         "command": job.command,
         "submitted": job.submitted,
         "since": job.since,

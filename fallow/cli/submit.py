@@ -40,7 +40,11 @@ def submit(file: str, definitions: tuple[str, ...], waits: bool, appends: tuple[
             if sent.total:
                 show(sent.done, sent.total, f"sending {sent.total / 2**20:,.1f} MiB of input")
 
-        accepted = submitting.submit(pool, template, on_progress)
+        try:
+            accepted = submitting.submit(pool, template, on_progress)
+        except KeyboardInterrupt:
+            tell("Interrupted. Nothing is queued, unless the submit had just finished: `fallow queue` shows which.")
+            raise
     print(f"Submitted {words.jobs(accepted.size)} as cluster {accepted.cluster}.", flush=True)
     return _wait(pool, (JobRange(accepted.cluster),), None) if waits else 0
 
@@ -73,7 +77,8 @@ def _wait(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None) -> int:
     try:
         return waiting.wait(pool, jobs, timeout)
     except KeyboardInterrupt:
-        tell(f"The jobs go on. `fallow wait {' '.join(map(str, jobs))}` waits again, and `fallow rm` removes them.")
+        if pool.kind != "throwaway":
+            tell(f"The jobs go on. `fallow wait {' '.join(map(str, jobs))}` waits again, and `fallow rm` removes them.")
         raise
 
 
@@ -95,7 +100,9 @@ def fetch(clusters: tuple[int, ...], into: Path) -> int:
     watching = waiting.watch(pool, Selection(tuple(map(JobRange, clusters))))
     views = next(views for views in watching if views and not any(view.undelivered for view in views))
     for view in views:
-        print(one_line(f"Cluster {view.cluster} is delivered to {folders[view.cluster]}: {words.progress([view])}."))
+        print(one_line(f"Results of cluster {view.cluster} go to {folders[view.cluster]}: {words.progress([view])}."))
+    if any(view.left < view.size for view in views):
+        tell("The others arrive as their jobs end. `fallow wait` waits for them.")
     return int(any(State.HELD in view.tally for view in views))
 
 

@@ -76,4 +76,8 @@ def _situation(clusters: list[ClusterView] | None) -> str:
     if clusters is None:
         return "the manager does not answer"
     stranded = any(cluster.courier_away and State.FINISHED in cluster.tally for cluster in clusters)
-    return words.progress(clusters) + " (if submitted elsewhere, run `fallow fetch`)" * stranded
+    notes = {
+        words.UNMATCHED: any(cluster.unmatched for cluster in clusters),
+        "if submitted elsewhere, run `fallow fetch`": stranded,
+    }
+    return words.progress(clusters) + "".join(f" ({note})" for note, applies in notes.items() if applies)

@@ -10,6 +10,7 @@ from fallow.command import one_line
 from fallow.wire.api import ClusterView, JobView
 from fallow.wire.jobs import Activity, State
 
+UNMATCHED = "no available machine matches"
 _ACTIVITIES = {
     None: "starting",
     Activity.BUSY: "running",
@@ -45,6 +46,8 @@ def detail(job: JobView) -> str:
     machine = (job.slot or "").partition("@")[2]
     if job.hold:
         return job.hold.reason
+    if job.unmatched:
+        return UNMATCHED
     if job.out_of_contact_since:
         return f"on {machine}, out of contact since {date(job.out_of_contact_since)}"
     if job.state is State.RUNNING:

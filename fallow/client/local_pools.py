@@ -4,16 +4,17 @@ import contextlib
 import os
 import signal
 import socket
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fallow import parts
-from fallow.client.places import POOL_VARIABLE, LocalPool
+from fallow import parts, storage
+from fallow.client.places import POOL_VARIABLE, LocalPool, Login
+from fallow.command import tell
 from fallow.config import load, root_files
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.storage import private_folder, remove_tree
 
 READY, STOP = b"\n", b"stop"
 _START_TIME = 60.0
@@ -60,8 +61,10 @@ def _environment(pool: LocalPool, files: Sequence[Path]) -> dict[str, str]:
     """A mistake in the configuration is raised here, where the person who made it will see it."""
     (defaults := pool.folder / "defaults.conf").write_text(_DEFAULTS)
     environ = {**os.environ, "FALLOW_CONFIG": os.pathsep.join(map(str, [defaults, *files]))}
-    for subsystem in ("STARTD", "MANAGER"):
-        load(subsystem, environ).check()
+    load("MANAGER", environ).check()
+    (config := load("STARTD", environ)).check()
+    for notice in config.notices():
+        tell(f"WARNING: {notice}")
     return environ
 
 
@@ -75,7 +78,7 @@ def _waiting(pool: LocalPool) -> Iterator[None]:
 
 
 def start_personal(pool: LocalPool) -> None:
-    private_folder(pool.folder)
+    storage.private_folder(pool.folder)
     environ, again = _environment(pool, root_files()), 0.0
     for _ in _waiting(pool):
         if time.monotonic() > again:  # the first may have met one that was just stopping
@@ -90,7 +93,7 @@ def run_throwaway(command: Sequence[str], slots: int | None, config: Path | None
 
     pool = LocalPool(Path(tempfile.mkdtemp(prefix="fallow-pool-")).absolute())
     with contextlib.ExitStack() as cleanup:
-        cleanup.callback(remove_tree, pool.folder)
+        cleanup.callback(storage.remove_tree, pool.folder)
         named = root_files() if os.environ.get("FALLOW_CONFIG") or os.environ.get("CONDOR_CONFIG") else []
         (sized := pool.folder / "slots.conf").write_text(f"NUM_CPUS = {slots}\n" if slots else "")
         environ = _environment(pool, [*named, sized, *([config.absolute()] if config else [])])
@@ -103,7 +106,22 @@ def run_throwaway(command: Sequence[str], slots: int | None, config: Path | None
         for _ in _waiting(pool):
             if supervisor.poll() is not None:
                 raise FallowError("The pool stopped as it was starting.")
-        return _run(command, environ | {POOL_VARIABLE: str(pool.folder), "PATH": _path_with_our_commands()})
+        status = _run(command, environ | {POOL_VARIABLE: str(pool.folder), "PATH": _path_with_our_commands()})
+        _mention_lost_jobs(pool)
+        return status
+
+
+def _mention_lost_jobs(pool: LocalPool) -> None:
+    if not sys.stderr.isatty() or (login := storage.load(pool.login, Login)) is None:
+        return
+    from fallow.client.remote import Remote
+    from fallow.wire import api
+    from fallow.wire.jobs import State
+
+    with contextlib.suppress(FallowError):
+        queued = Remote(login).ask(api.SUMMARY, api.Selection((api.JobRange(0),))).pool
+        if count := sum(size for state, size in queued.items() if state is not State.FINISHED):
+            tell(f"The pool ends with {count:,} of its jobs unfinished. To keep it up, end the command with a wait.")
 
 
 def _path_with_our_commands() -> str:
@@ -116,8 +134,6 @@ def _path_with_our_commands() -> str:
 def _run(command: Sequence[str], environ: dict[str, str]) -> int:
     """With the exit statuses of a shell."""
     import subprocess
-
-    from fallow.command import tell
 
     try:
         process = subprocess.Popen(command, env=environ)

@@ -8,6 +8,7 @@ from fallow.client.courier.calling import Accepted, Sent, Submit
 from fallow.client.pool import Pool
 from fallow.command import tell
 from fallow.config import load, settings
+from fallow.errors import FallowError
 from fallow.submit import Template, read_submit
 
 
@@ -20,9 +21,13 @@ def read(
     batch_name: str | None = None,
 ) -> Template:
     """Warnings go to standard error."""
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError as error:
+        raise FallowError("The current folder has been deleted. Change to one that exists.") from error
     template, warnings = read_submit(
         path,
-        folder=Path.cwd(),
+        folder=folder,
         environ=os.environ,
         defines=defines,
         appends=appends,

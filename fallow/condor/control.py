@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from fallow.client.naming import selection_of
 from fallow.client.pool import find_pool
 from fallow.command import tell
@@ -48,16 +50,19 @@ def _main(wording: _Wording, *more: Flag) -> int:
 
 
 def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
-    """Each with the words that follow "All jobs", or None for a single job."""
+    """Each with the words that follow "All jobs", or None for a single job. A constraint narrows what is named."""
+    if constraint := constraint_of(line):
+        yield replace(selection_of(line.words), constraint=constraint), f" matching constraint {constraint}"
+        return
     for word in line.words:
         selection = selection_of([word])
         if selection.owners:
             yield selection, f' of user "{word}"'
         else:
             yield selection, f" in cluster {selection.jobs[0]}" if selection.jobs[0].whole else None
-    if constraint := constraint_of(line):
-        yield Selection(constraint=constraint), f" matching constraint {constraint}"
     if line.has("all"):
+        if line.words:
+            raise FallowError("-all cannot be used together with jobs or users.")
         yield Selection(), ""
 
 
@@ -68,7 +73,7 @@ def _run(wording: _Wording, line: CommandLine) -> int:
     for selection, group in targets:
         action = api.Action(wording.verb, selection, (line.last("reason") or f"via {wording.command}")[:3000])
         effect = pool.ask(api.ACT, action)
-        if effect.changed:
+        if effect.changed or (group is not None and wording is _HOLD and State.HELD in effect.unchanged):
             subject = f"Job {selection.jobs[0]}" if group is None else f"All jobs{group} have been"
             print(subject, wording.done)
         elif group == "" and wording is _REMOVE:

@@ -11,6 +11,7 @@ from fallow.command import one_line
 from fallow.condor import printing
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.condor.selecting import CONSTRAINT, constraint_of, expression
+from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.ads import unpack
 
@@ -38,9 +39,12 @@ def main() -> int:
 
 def _run(line: CommandLine) -> int:
     constraint, names = expression(constraint_of(line) or "true"), {word.lower() for word in line.words}
+    slots = list(map(unpack, find_pool().ask(api.SLOTS, api.Nothing())))
+    if unknown := names.difference(*map(_names_of, slots)):
+        raise FallowError(f"unknown host {', '.join(sorted(unknown))}")
     ads = [
         ad
-        for ad in map(unpack, find_pool().ask(api.SLOTS, api.Nothing()))
+        for ad in slots
         if is_true(constraint.evaluate(ad))
         and (not names or names & _names_of(ad))
         and (not line.has("available") or (ad.get("State") == "Unclaimed" and ad.get("Cpus")))

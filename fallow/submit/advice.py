@@ -20,6 +20,7 @@ from fallow.submit.variation import Mention, walk
 AUTOMATIC_ORIGIN = Origin("an automatic macro", 0)
 
 _MAX_WARNINGS = 100
+_PATHS = ("output", "error", "log")
 _SMALLEST_PLAUSIBLE = {"request_memory": (16, "MiB"), "request_disk": (128, "KiB")}
 _BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
 _MATCH_TIME = "Fallow does not fill in $$() from the machine yet, so the job gets it as written."
@@ -147,5 +148,10 @@ def _command(command: Command, value: str, origin: Origin) -> Iterator[_Finding]
         yield name, origin, f"Fallow does not retry with a larger `{name}` yet, so the jobs ask for {retries[1]}."
     if command.textual and value[0] in "\u201c\u201e\u2018":
         yield f"quote {name}", origin, f"`{name}` starts with a curly quote, which is ordinary text. Type a plain one."
+    if name in _PATHS and value.startswith(("~/", '"')) and value != '""':
+        fix = "Write $ENV(HOME) for your home folder" if value[0] == "~" else "Leave the quotes out, even round spaces"
+        yield f"path {name}", origin, f"the {value[0]} in `{name}` is taken as part of the name. {fix}."
+    if name == "transfer_output_files" and "*" in value:
+        yield f"* {name}", origin, f"patterns in `{name}` are not expanded. Name a folder, or leave the line out."
     if command.textual and name != "shell" and value[0] != '"' and re.search(r"\s#(\s|$)", value):
         yield f"# {name}", origin, f"the # and what follows it are part of `{name}`. A comment needs its own line."

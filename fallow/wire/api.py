@@ -149,6 +149,8 @@ class JobView(Struct, frozen=True, omit_defaults=True):
     hold: Hold | None = None
     exit: Exit | None = None
     ad: PackedAd | None = None
+    unmatched: bool = False
+    """It is idle, and no machine that is available would take it even if that machine were empty."""
 
     @property
     def id(self) -> str:
@@ -179,6 +181,8 @@ class ClusterView(Struct, frozen=True):
     undelivered: bool
     """Its courier has log events or files still to write."""
     courier_away: bool
+    unmatched: bool = False
+    """Its first idle job is."""
 
 
 class Summary(Struct, frozen=True):

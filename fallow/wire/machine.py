@@ -104,6 +104,8 @@ class Stop(Message, frozen=True):
     """The job was held or removed, or has gone to another machine."""
 
     attempt: Attempt
+    may_save: bool = False
+    """It was only held, so what it saves will be used."""
 
 
 class Forget(Message, frozen=True):

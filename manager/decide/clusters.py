@@ -60,7 +60,7 @@ class QueuedCluster:
         """The jobs around this one in which these attributes (in lower case) are sure to be the same."""
         spans = self.jobs.spans
         with suppress(FallowError):
-            if not names.isdisjoint(self.jobs.varying(proc)):
+            if "globaljobid" in names or not names.isdisjoint(self.jobs.varying(proc)):
                 return range(proc, proc + 1)
         return spans[bisect_right(spans, proc, key=attrgetter("stop"))]
 
@@ -73,6 +73,7 @@ class QueuedCluster:
             "ProcId": proc,
             "Owner": self.owner,
             "User": self.owner,
+            "GlobalJobId": f"fallow#{self.id}.{proc}#{int(self.submitted)}",
             "QDate": int(self.submitted),
             "TotalSubmitProcs": self.jobs.size,
             "JobStatus": _JOB_STATUS[job.state],

@@ -16,6 +16,7 @@ _LONGEST_TICK = 5.0
 """A longer gap between ticks means that the manager itself was not running, which counts against nobody."""
 _BACK_OFF = 1.0
 _LONGEST_BACK_OFF = 60.0
+_PAUSE_PER_TRIAL = 0.0005
 
 
 @dataclass(eq=False)
@@ -120,6 +121,7 @@ class Fleet:
         self._by_cluster: dict[int, dict[Slot, Machine]] = {}
         self._changed: dict[Machine, None] = {}
         self._described: dict[Machine, None] = {}
+        self._described_pause = 0.0
         self._lease = lease
         self._ticked = now.steady
 
@@ -179,14 +181,18 @@ class Fleet:
         changed, self._changed = self._changed, {}
         return [machine for machine in changed if machine.open]
 
-    def take_described(self) -> list[Machine]:
-        """The machines that have changed in more than what is free."""
+    def take_described(self, kinds: int) -> list[Machine]:
+        """Machines that have changed in more than what is free. With many kinds to try on them, only now and then."""
+        if self._described_pause >= 1:
+            return []
         described, self._described = self._described, {}
+        self._described_pause = min(kinds * len(described) * _PAUSE_PER_TRIAL, _LONGEST_BACK_OFF)
         return [machine for machine in described if machine.takes_jobs]
 
     def tick(self, now: Moment) -> list[Machine]:
         """Let time pass. Returns the machines whose lease has ended, which are forgotten."""
         elapsed, self._ticked = min(now.steady - self._ticked, _LONGEST_TICK), now.steady
+        self._described_pause -= elapsed
         expired = []
         for machine in self.machines.values():
             if machine.rest_left > 0:

@@ -79,7 +79,7 @@ class _Round:
     def __init__(self, waiting: Waiting, fleet: Fleet, now: float) -> None:
         self._waiting, self._fleet, self._now = waiting, fleet, now
         self._emptied: dict[Machine, Machine] = {}
-        if described := fleet.take_described():
+        if described := fleet.take_described(len(waiting.dormant)):
             for kind in [kind for kind in waiting.dormant if self._has_hope(kind, described)]:
                 waiting.wake(kind)
         self._fresh = waiting.take_fresh()

@@ -192,6 +192,11 @@ class Waiting:
     def rest(self, kind: Kind) -> None:
         self.dormant[kind] = self.awake.pop(kind)
 
+    def is_dormant(self, cluster: int, proc: int) -> bool:
+        entries = backlog.entries if (backlog := self._backlogs.get(cluster)) else []
+        position = bisect_left(entries, proc, key=attrgetter("last"))
+        return position < len(entries) and entries[position].first <= proc and entries[position].kind in self.dormant
+
     def take_fresh(self) -> dict[Kind, None]:
         """The kinds that have not been tried on every machine yet."""
         fresh, self._fresh = self._fresh, {}

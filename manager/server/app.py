@@ -1,6 +1,7 @@
 """Puts the manager together and runs it."""
 
 import asyncio
+import logging
 import socket
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ from aiohttp.typedefs import Handler
 
 from fallow.config import Config, settings
 from fallow.errors import FallowError
+from fallow.host import host
 from fallow.service import stop_signal
 from fallow.storage import claim
 from fallow.wire import api
@@ -20,6 +22,8 @@ from manager.server.machines import Machines
 from manager.server.people import People
 from manager.server.routing import Endpoint, guarded
 from manager.store import Store
+
+log = logging.getLogger(__name__)
 
 _TICK = 1.0
 
@@ -59,7 +63,8 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1, auto_decompress=False)
     await runner.setup()
     await web.SockSite(runner, listener, ssl_context=authority.server_context(), backlog=4096).start()
-    stop = stop_signal()
+    stop, advice = stop_signal(), "The manager reads its settings only when it starts. A restart does not disturb jobs."
+    asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, log.warning, advice)
     while not (await asyncio.wait([stop], timeout=_TICK))[0]:
         hub.tick()
         if idle_limit is not None:

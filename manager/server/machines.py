@@ -39,8 +39,8 @@ class _Link:
 
     def cut(self) -> None:
         self._writer.cancel()
-        if self._request.transport:
-            self._request.transport.abort()
+        if (transport := self._request.transport) and not transport.is_closing():  # or TLS's abort may raise
+            transport.abort()
 
     async def _write(self) -> None:
         try:

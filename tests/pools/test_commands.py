@@ -104,6 +104,8 @@ def test_holding_releasing_and_removing_answer_as_in_htcondor(student):
         (f"condor_rm {n}.2 999.0", 1, f"Job {n}.2 marked for removal\n\nJob 999.0 not found\n"),
         ("condor_rm 999", 1, "\nCouldn't find/remove all jobs in cluster 999\n"),
         ("condor_wait -wait 1 log", 1, "Time expired.\n"),
+        (f"condor_hold {n}", 0, f"All jobs in cluster {n} have been held\n"),
+        ("condor_status nosuch", 1, "ERROR: unknown host nosuch\n"),
         ("condor_hold student", 0, 'All jobs of user "student" have been held\n'),
         (
             "condor_rm -const 'ProcId == 0'",
@@ -150,7 +152,10 @@ def test_waiting_exits_non_zero_and_lists_what_failed(student):
 
 def test_waiting_can_time_out_and_the_jobs_go_on(student):
     cluster = student.submit("", "requirements = false")
-    assert "1 idle. The jobs go on." in student.run("fallow", "wait", "--timeout", "0.1", cluster, status=124).stderr
+    assert (
+        "1 idle (no available machine matches). The jobs go on."
+        in student.run("fallow", "wait", "--timeout", "0.1", cluster, status=124).stderr
+    )
 
 
 def test_a_terminal_gets_a_progress_bar(student):
@@ -189,3 +194,27 @@ def test_requirements_that_would_hold_up_the_pool_hold_the_job(student):
     cluster = student.submit("", f'requirements = regexp("(a|aa)+$", strcat("{"a" * 60}", TARGET.Machine))', "queue 50")
     student.wait_for(cluster, "held", 50)
     assert "Simplify its requirements" in student.jobs(cluster)[0].hold.reason
+
+
+def test_a_constraint_narrows_the_jobs_that_are_named(student):
+    first, second = (student.submit("", "requirements = false", "queue 2") for _ in range(2))
+    student.run("condor_rm", first, "-constraint", "ProcId == 1")
+    student.run("condor_rm", first, "-all", status=1)
+    assert said(student, "condor_q -af:j JobStatus") == f"{first}.0 1\n{second}.0 1\n{second}.1 1\n"
+
+
+def test_a_job_that_no_machine_matches_says_so(student):
+    student.submit("sleep 600", "request_memory = $(size)", "queue size in 512GB 1GB 1GB 1GB")
+    lines = said(student, "fallow queue").splitlines()[1:5]
+    assert [line.endswith("no available machine matches") for line in lines] == [True, False, False, False]
+
+
+def test_a_removed_job_does_not_get_the_time_that_a_held_one_has_to_save(pool, student):
+    cluster = student.submit(
+        f"trap '' TERM; {pool.post('deaf', 'x')}; sleep 600", "when_to_transfer_output = ON_EXIT_OR_EVICT"
+    )
+    until(lambda: pool.posted("deaf"))
+    student.run("fallow", "hold", cluster)
+    until(lambda: student.slots()[1]["Activity"] == "Vacating")
+    student.run("fallow", "rm", cluster)
+    until(lambda: len(student.slots()) == 1)

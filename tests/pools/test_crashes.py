@@ -2,6 +2,7 @@
 
 import random
 import resource
+import signal
 import time
 
 import pytest
@@ -135,3 +136,20 @@ def test_a_cluster_can_be_fetched_back(lab):
     lab.open("end")
     laptop.run("fallow", "wait", cluster)
     assert laptop.read("result") == "1\n"
+
+
+def test_an_agent_that_is_stopped_leaves_the_pool_and_keeps_its_jobs_even_if_it_joins_again(lab):
+    manager, machine, ada = lab.start_manager(), lab.agent("ash01"), lab.student("ada")
+    cluster = ada.submit(f"{lab.post('starts', 'x')}; {lab.gate('end')}")
+    until(lambda: lab.posted("starts"))
+    manager.process.send_signal(signal.SIGHUP)
+    for _ in range(3):
+        until(ada.slots)
+        machine.process.terminate()
+        assert machine.process.wait() == 0
+        until(lambda: not ada.slots())
+        machine.run("fallow-agent", "join", lab.invitation)
+        machine.start()
+    lab.open("end")
+    ada.run("fallow", "wait", cluster)
+    assert lab.posted("starts") == ["x"]

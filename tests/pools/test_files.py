@@ -169,6 +169,10 @@ def test_an_output_never_replaces_the_log(ada):
         ("transfer_input_files = sub", "line 4: the input {work}/sub/loop is a link to a folder that it is in"),
         ("transfer_output_files = ../x", "line 4: The output ../x is outside"),
         ("log = in.0/log", "line 4: the log {work}/in.0/log cannot be written"),
+        ("output = sub", "line 4: sub cannot be written: it is a folder"),
+        ("error = in.0/x", "line 4: in.0/x cannot be written: {work}/in.0 is not a folder"),
+        ("transfer_input_files = in.*", "line 4: the input {work}/in.* does not exist. Patterns are not expanded"),
+        ("transfer_input_files = in.0 in.1", "line 4: the input {work}/in.0 in.1 does not exist. Put commas"),
         ("initialdir = nowhere", "line 4: the initialdir"),
         ("requirements = (Memory >", "line 4: "),
         ("universe = local", "line 4: Fallow does not run jobs of the local universe"),
@@ -220,3 +224,29 @@ def test_a_lock_on_the_log_does_not_stop_deliveries(ada):
         fcntl.flock(log, fcntl.LOCK_SH)
         run(ada, "true")
     assert list(ada.events().values()) == [[0, 1, 5]]
+
+
+def test_results_are_kept_if_the_folder_of_the_submit_has_been_moved(pool, ada):
+    cluster = ada.submit(f"{pool.gate('moved')}; echo 1 > result")
+    until(lambda: 1 in ada.events(f"{cluster}.0"))
+    elsewhere = ada.work.rename(ada.folder / "elsewhere")
+    pool.open("moved")
+    ada.wait_for(cluster, "held")
+    assert "has gone" in ada.jobs(cluster)[0].hold.reason
+    elsewhere.rename(ada.work)
+    ada.run("fallow", "release", cluster)
+    ada.run("fallow", "wait", cluster)
+    assert ada.read("result") == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("output = ~/x", "$ENV(HOME)"),
+        ('error = "a b"', "Leave the quotes out"),
+        ("transfer_output_files = *.txt", "not expanded"),
+    ],
+)
+def test_a_path_written_as_for_a_shell_earns_a_warning(ada, line, words):
+    ada.write("job.sub", f"executable = /bin/true\n{line}\nqueue\n")
+    assert words in ada.run("condor_submit", "-dry-run", "-", "job.sub").stderr

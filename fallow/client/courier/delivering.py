@@ -19,7 +19,7 @@ from msgspec import Struct
 from fallow import storage
 from fallow.client import eventlog
 from fallow.client.courier import outputs
-from fallow.client.courier.records import Records
+from fallow.client.courier.records import Charge, Records
 from fallow.client.remote import Remote, UnreachableError
 from fallow.command import printable
 from fallow.errors import FallowError
@@ -53,6 +53,7 @@ class _Line(NamedTuple):
     heading: bytes
     text: bytes
     entry: Entry
+    charge: Charge
 
 
 class Deliverer:
@@ -117,11 +118,12 @@ class Deliverer:
                 continue
             code, text = eventlog.render(entry.event, manager)
             try:
-                charge = self._records.get(entry.cluster)
-                for path, procs in charge.logs(entry.first, entry.last) if charge else ():
-                    for proc in procs:
-                        if (position := (entry.sequence, proc)) >= done:
-                            yield _Line(position, path, eventlog.heading(code, entry.cluster, proc), text, entry)
+                if (charge := self._records.get(entry.cluster)) is None:
+                    continue
+                for path, procs in charge.logs(entry.first, entry.last):
+                    for proc in range(max(procs.start, done[1] if entry.sequence == done[0] else 0), procs.stop):
+                        heading = eventlog.heading(code, entry.cluster, proc)
+                        yield _Line((entry.sequence, proc), path, heading, text, entry, charge)
             except FallowError as error:
                 self._fail(entry, str(error))
 
@@ -150,8 +152,7 @@ class Deliverer:
 
 
 def _append(path: str, lines: list[_Line], written_from: int | None) -> None:
-    if not os.path.exists(path):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+    lines[0].charge.make_folder(os.path.dirname(path))
     with open(path, "a+b", buffering=0) as file:
         _lock(file)
         present = Counter[bytes]() if written_from is None else _whole_events(file, written_from)

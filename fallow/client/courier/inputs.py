@@ -78,7 +78,7 @@ class Inputs:
             try:
                 self.listings[source.path] = tuple(self._walk(source.path))
             except FileNotFoundError as error:
-                fix = "Fallow does not fetch URLs." if "://" in source.path else "Create it, or correct the name."
+                fix = _fix_for_missing(source)
                 raise FallowError(f"the input {error.filename} does not exist. {fix}") from error
             except ConnectionError:
                 raise
@@ -141,3 +141,11 @@ class Inputs:
                 self._remote.upload(self._jobs.id, digest, chunks(path))
             except RefusedError as error:
                 raise FallowError(f"The input {path} was not taken. {error}") from error
+
+
+def _fix_for_missing(source: Source) -> str:
+    if "*" in source.path:
+        return "Patterns are not expanded here: list the files, or name their folder."
+    if source.field == "inputs" and os.path.isfile(source.path.partition(" ")[0]):
+        return "Put commas between the names."
+    return "Create it, or correct the name."

@@ -44,8 +44,7 @@ def place(charge: Charge, proc: int, files: Sequence[FileRef], contents: Content
     try:
         for index, (target, file) in enumerate(targets.items()):
             folder = target if file.digest is None else os.path.dirname(target)
-            if not os.path.isdir(folder):
-                os.makedirs(folder)
+            charge.make_folder(folder)
             if file.digest is not None:
                 if _DEVICE.match(target) or (os.path.exists(target) and not os.path.isfile(target)):
                     raise FallowError("a folder or a device has that name")

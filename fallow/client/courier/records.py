@@ -1,5 +1,6 @@
 """The student's own record of each submit. Only this says where a cluster's results may be written."""
 
+import errno
 import os
 import threading
 import time
@@ -26,6 +27,13 @@ class Charge:
         self.jobs = Cluster(record.template, number)
         self._into = record.into
         self.folder = record.into or record.template.folder
+
+    def make_folder(self, path: str) -> None:
+        """Not if the folder of the submit has gone: it was probably moved, and a new one would hide the results."""
+        if not os.path.isdir(path):
+            if self._into is None and (path + "/").startswith(self.folder + "/") and not os.path.isdir(self.folder):
+                raise FileNotFoundError(errno.ENOENT, f"the folder of the submit, {self.folder}, has gone")
+            os.makedirs(path, exist_ok=True)
 
     def local(self, path: str) -> str:
         if self._into is None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 from itertools import islice
+from pathlib import Path
 
 from fallow.client.courier.calling import Submit
 from fallow.client.courier.inputs import Inputs
@@ -60,6 +61,7 @@ def submit(
 
 def _check(jobs: Cluster) -> None:
     jobs.check()
+    check_programs(jobs)
     for span in jobs.spans:
         spec = jobs.spec(span.start)
         if spec.universe != "vanilla":
@@ -72,7 +74,18 @@ def _check(jobs: Cluster) -> None:
                 output_name(written)
         except FallowError as error:
             raise FileError(jobs.origin(span.start, "outputs"), str(error)) from error
-    check_programs(jobs)
+        for field, stream in (("stdout", spec.stdout), ("stderr", spec.stderr)):
+            if stream and (problem := _obstacle(Path(spec.folder, stream))):
+                raise FileError(
+                    jobs.origin(span.start, field), f"{stream} cannot be written: {problem}. Name another file."
+                )
+
+
+def _obstacle(path: Path) -> str | None:
+    if os.path.isdir(path):
+        return "it is a folder"
+    folder = next(folder for folder in path.parents if os.path.exists(folder))
+    return None if folder.is_dir() and os.access(folder, os.W_OK) else f"{folder} is not a folder that you may write to"
 
 
 def _prepare(remote: Remote, jobs: Cluster, on_progress: Callable[[int, int], None]) -> api.Commit:
