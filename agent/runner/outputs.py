@@ -89,12 +89,11 @@ class Collector:
     def _walk(self, top: str, path: str, facts: os.stat_result) -> Iterator[tuple[str, str, os.stat_result]]:
         pending = [(top, path, facts)]
         while pending:
-            yield (here := pending.pop())
-            folder, path, facts = here
-            if not stat.S_ISDIR(facts.st_mode):
-                continue
-            os.chmod(path, 0o700)
-            for entry in list(os.scandir(path)):
+            folder, path, facts = pending.pop()
+            if is_folder := stat.S_ISDIR(facts.st_mode):
+                os.chmod(path, 0o700)
+            yield folder, path, facts
+            for entry in list(os.scandir(path)) if is_folder else ():
                 name, found = posixpath.join(folder, entry.name), (entry.path, entry.stat(follow_symlinks=False))
                 if entry.is_dir(follow_symlinks=False):
                     if top or entry.name not in _HOUSEKEEPING:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from fallow.home import user_folder
 from fallow.wire.tickets import Address
 
 POOL_VARIABLE = "FALLOW_POOL"
@@ -47,15 +48,11 @@ class LocalPool:
 
 
 def login_file() -> Path:
-    import platformdirs
-
-    return platformdirs.user_config_path("fallow") / LOGIN
+    return user_folder("config") / LOGIN
 
 
 def _this_machine() -> Path:
-    import platformdirs
-
-    return platformdirs.user_state_path("fallow") / "machines" / socket.gethostname()
+    return user_folder("state") / "machines" / socket.gethostname()
 
 
 def personal_pool() -> LocalPool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fallow import HTCONDOR_VERSION
+from fallow.home import user_folder
 
 SYSTEM_LOCAL_DIR = "/var/lib/fallow"
 _OPSYS = {"win32": "WINDOWS", "darwin": "macOS"}
@@ -146,9 +147,7 @@ def _address() -> str:
 def _local_dir() -> str:
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         return SYSTEM_LOCAL_DIR
-    import platformdirs
-
-    return str(platformdirs.user_state_path("fallow") / "service")
+    return str(user_folder("state") / "service")
 
 
 def _user_name() -> str:

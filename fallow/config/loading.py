@@ -11,6 +11,7 @@ from fallow.config.config import Config
 from fallow.config.kinds import Setting
 from fallow.config.policy import template_text
 from fallow.config.table import DETECTED, ENVIRONMENT, ConfigTable, literal
+from fallow.home import user_folder
 from fallow.macros import FileError, Macro, MacroError, Origin, Reader, Statement, command_output, located
 from fallow.macros.errors import quoted
 
@@ -31,7 +32,7 @@ def root_files(environ: Mapping[str, str] = os.environ) -> list[Path]:
     import platformdirs
 
     system = platformdirs.site_config_path("fallow") if os.name == "nt" else Path("/etc/fallow")
-    usual = [folder / "fallow.conf" for folder in (platformdirs.user_config_path("fallow"), system)]
+    usual = [folder / "fallow.conf" for folder in (user_folder("config"), system)]
     return [path for path in usual if os.path.exists(path)][:1]
 
 

@@ -29,7 +29,8 @@ def run(tmp_path, monkeypatch, capsys):
     def run(*arguments, local="MINUTE = 61\n"):
         (tmp_path / "root").write_text(ROOT)
         (tmp_path / "local").write_text(local)
-        monkeypatch.setattr(os, "environ", {"CONDOR_CONFIG": str(tmp_path / "root"), "_CONDOR_Seats": "40"})
+        environ = {"CONDOR_CONFIG": str(tmp_path / "root"), "_CONDOR_Seats": "40", "HOME": str(tmp_path)}
+        monkeypatch.setattr(os, "environ", environ)
         monkeypatch.setattr(sys, "argv", ["condor_config_val", *arguments])
         status = main()
         return status, *(text.replace(f"{tmp_path}{os.sep}", "") for text in capsys.readouterr())
