@@ -20,6 +20,9 @@ class Presence(NamedTuple):
 
     keyboard: float
     console: float
+    on_battery: bool = False
+    why: str = ""
+    """If the machine counts as in use for a reason other than input, that reason, as in "a film is playing"."""
 
 
 class Load:

@@ -52,6 +52,8 @@ class House:
     cache: InputCache
     accounts: Accounts | None
     """None if jobs run as the agent's own user."""
+    cpu_share: int = 100
+    """Per cent of each of its cores that a job may use. The owner can change it at any time."""
 
 
 class Guest:
@@ -194,6 +196,11 @@ class Guest:
         self._stopped, self._saves = True, self._saves and may_save
         if self._staging and not self._staging.expired():
             self._staging.reschedule(0)
+
+    @property
+    def slot(self) -> Slot | None:
+        """While its processes exist."""
+        return self._slot
 
     @property
     def holds_resources(self) -> bool:

@@ -222,6 +222,38 @@ INPUT_CACHE_SIZE = _agent(
     "Disk space for keeping inputs, so that jobs that share a file fetch it once.",
 )
 
+INPUT_DEVICES = _agent(
+    "INPUT_DEVICES",
+    LIST,
+    "/dev/input/event*",
+    "Patterns for the devices whose input counts as the owner's. They cover the login screen and text consoles.",
+)
+
+_guests = _Section("Containing jobs")
+
+JOB_NETWORK = _guests("JOB_NETWORK", BOOLEAN, "True", "Whether jobs may use the network.")
+JOB_MAX_PROCESSES = _guests("JOB_MAX_PROCESSES", whole_number(1), "4096", "The most processes and threads in one job.")
+JOB_DEFAULT_DISK = _guests(
+    "JOB_DEFAULT_DISK", MEBIBYTES, "10240", "What a job may write if it asks for no disk. Any other gets what it asks."
+)
+JOB_HIDDEN_FOLDERS = _guests(
+    "JOB_HIDDEN_FOLDERS", LIST, "/home /root /media /run/media /run/user", "Folders that look empty to a sandboxed job."
+)
+
+_owner = _Section("The owner")
+
+OWNER_LOCKED = _owner(
+    "OWNER_LOCKED",
+    LIST,
+    "",
+    "What the owner may not change: any of `idle_minutes`, `cores`, `cpu_share`, `memory`, `free_disk`, `schedule`, "
+    "`not_on_battery`, `busy_programs`, `keep_awake` and `snooze`, or `all`.",
+)
+OWNER_MAX_SNOOZE = _owner("OWNER_MAX_SNOOZE", whole_number(0), "0", "The longest snooze in seconds, or 0 for no limit.")
+OWNER_MEMORY_FLOOR = _owner(
+    "OWNER_MEMORY_FLOOR", MEBIBYTES, "512", "When less memory than this is available, paused jobs are evicted."
+)
+
 _pool = _Section("Manager and client")
 
 NEGOTIATOR_INTERVAL = _pool(
