@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from agent.policy.choices import Limits
+from agent.policy.owner import LOCKABLE
 from fallow import HTCONDOR_VERSION, __version__
 from fallow.classad import ClassAd, Expression, parse
 from fallow.config import Config, detected, settings
@@ -31,13 +33,13 @@ class Description:
     ad: ClassAd
     name: str
     domain: str
-    cpus: int
-    memory: int
-    reserved_disk: int
+    limits: Limits
+    memory_floor: int
     nice: int
     polling_interval: float
     update_interval: float
     terminals: tuple[str, ...]
+    input_devices: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
@@ -78,15 +80,29 @@ def describe(config: Config) -> Description:
         ad=ad,
         name=name,
         domain=config.get(settings.FILESYSTEM_DOMAIN),
-        cpus=cpus,
-        memory=memory,
-        reserved_disk=config.get(settings.RESERVED_DISK) * 1024,
+        limits=Limits(
+            cores=cpus,
+            memory=memory,
+            free_disk=config.get(settings.RESERVED_DISK),
+            locked=_locked(config),
+            longest_snooze=config.get(settings.OWNER_MAX_SNOOZE) or None,
+        ),
+        memory_floor=config.get(settings.OWNER_MEMORY_FLOOR),
         nice=config.get(settings.JOB_RENICE_INCREMENT),
         polling_interval=max(config.get(settings.POLLING_INTERVAL), 0.1),
         update_interval=config.get(settings.UPDATE_INTERVAL),
         terminals=tuple(config.get(settings.TERMINAL_DEVICES)),
+        input_devices=tuple(config.get(settings.INPUT_DEVICES)),
         warnings=tuple(warnings),
     )
+
+
+def _locked(config: Config) -> frozenset[str]:
+    names = frozenset(name.lower() for name in config.get(settings.OWNER_LOCKED))
+    if unknown := sorted(names - LOCKABLE - {"all"}):
+        choices = ", ".join(sorted(LOCKABLE))
+        raise FallowError(f"{config.origin('OWNER_LOCKED')}: OWNER_LOCKED has no {unknown[0]}. Choose from {choices}.")
+    return LOCKABLE if "all" in names else names
 
 
 def _plain(expression: Expression) -> object:

@@ -7,6 +7,7 @@ import logging
 import random
 import ssl
 from collections.abc import AsyncIterator, Callable
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,7 @@ import msgspec
 from fallow.errors import FallowError
 from fallow.service import Backoff
 from fallow.wire import machine
+from fallow.wire.api import AUTHORITY_PATH
 from fallow.wire.files import CHUNK
 from fallow.wire.jobs import Attempt
 from fallow.wire.machine import FromAgent, Rejected, ToAgent
@@ -33,7 +35,7 @@ _TRANSFERS = 4
 
 class Link:
     def __init__(self, address: Address, context: ssl.SSLContext) -> None:
-        self._address = address
+        self.address = address
         self._http = aiohttp.ClientSession(
             f"https://{address}", connector=aiohttp.TCPConnector(ssl=context, limit=_TRANSFERS + 1), timeout=_TIMEOUT
         )
@@ -41,9 +43,23 @@ class Link:
         self._has_outgoing = asyncio.Event()
         self._up = asyncio.Event()
         self._down = asyncio.Event()
+        self.problem = "it has not answered yet"
+        """Why the last connection ended or failed."""
+
+    @property
+    def is_up(self) -> bool:
+        return self._up.is_set()
+
+    async def managers_time(self) -> float:
+        brief = aiohttp.ClientTimeout(5)
+        try:
+            async with self._http.get(AUTHORITY_PATH, server_hostname=MANAGER_NAME, timeout=brief) as response:
+                return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+        except (*_TROUBLE, ValueError) as error:
+            raise FallowError(str(error) or "it does not answer") from error
 
     async def run(self, greet: Callable[[], None], hear: Callable[[ToAgent], None]) -> None:
-        pauses, complaint = Backoff(0.05, 10), ""
+        pauses = Backoff(0.05, 10)
         async with self._http:
             while True:
                 try:
@@ -53,7 +69,7 @@ class Link:
                         heartbeat=machine.HEARTBEAT,
                         max_msg_size=machine.MAX_FRAME,
                     ) as socket:
-                        log.info("In contact with the manager at %s", self._address)
+                        log.info("In contact with the manager at %s", self.address)
                         opened = asyncio.get_running_loop().time()
                         await self._converse(socket, greet, hear)
                     if asyncio.get_running_loop().time() - opened > 1:
@@ -64,8 +80,9 @@ class Link:
                     problem = "it does not know this machine; run `fallow-agent join`" if unknown else str(error)
                 except (*_TROUBLE, FallowError, msgspec.DecodeError) as error:
                     problem = str(error) or "it does not answer"
-                if complaint != (complaint := problem):
-                    log.warning("Out of contact with the manager at %s: %s. Jobs go on.", self._address, problem)
+                if problem != self.problem:
+                    self.problem = problem
+                    log.warning("Out of contact with the manager at %s: %s. Jobs go on.", self.address, problem)
                 await asyncio.sleep(pauses.pause() * random.uniform(0.5, 1))
 
     async def _converse(

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from agent.cli import owner
+from agent.cli.doctor import doctor
 from fallow.command import run_group, tell
 from fallow.config import load, settings
 from fallow.service import end_with_starter, installed_config, start_logging
@@ -47,6 +49,10 @@ def helper() -> None:
     from agent.idle.helper import serve_session
 
     serve_session(installed_config().get(settings.RUN) / HELPER_SOCKET)
+
+
+for command in (*owner.COMMANDS, doctor):
+    agent.add_command(command)
 
 
 def main() -> int:

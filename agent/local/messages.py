@@ -1,12 +1,12 @@
 """One JSON object to a line. Every request gets one reply; `Watch` gets a `Status` again whenever that changes."""
 
-from enum import Enum
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from agent.health import Finding
 from agent.policy.choices import Choices, Limits
+from agent.policy.mood import Mood as Mood
 from fallow.wire.ads import PackedAd
 from fallow.wire.jobs import Activity
 
@@ -26,7 +26,7 @@ class Watch(Message, frozen=True):
 
 
 class Snooze(Message, frozen=True):
-    """Freeze the jobs, send them away soon after, and take no more."""
+    """Take no more jobs. Those here wait frozen through a short snooze, and leave for a long one."""
 
     seconds: Annotated[float, Meta(gt=0, le=366 * 86400)] | None
     """None for until `Resume`."""
@@ -54,15 +54,6 @@ class ShowAds(Message, frozen=True):
 
 class Diagnose(Message, frozen=True):
     pass
-
-
-class Mood(Enum):
-    YOURS = "yours"
-    AVAILABLE = "available"
-    WORKING = "working"
-    PAUSED = "paused"
-    SNOOZED = "snoozed"
-    OUT_OF_CONTACT = "out of contact"
 
 
 class JobSummary(Struct, frozen=True):

@@ -72,11 +72,13 @@ class MachineState:
                 "TotalCondorLoadAvg": load.guests,
                 "CpuIsBusy": load.busy_since is not None,
                 "CpuBusyTime": int(now.steady - (load.busy_since or now.steady)),
+                "OnBattery": presence.on_battery,
                 "MyCurrentTime": int(now.wall),
             }
         )
         self._show_state(now)
-        state = "Owner" if is_true(self.ad.evaluate("IsOwner", now=now.wall)) else "Unclaimed"
+        kept = self.ad.get("OwnerAllowsStart") is False or is_true(self.ad.evaluate("IsOwner", now=now.wall))
+        state = "Owner" if kept else "Unclaimed"
         if state != self.state:
             self.state, self._entered = state, now.steady
             self._show_state(now)
@@ -97,7 +99,7 @@ class MachineState:
     def _gist(self, total: Resources, now: Moment) -> Hashable:
         start = str(self.ad.evaluate("Start", now=now.wall))
         disk = round(math.log(max(total.disk, 1), 1.1))
-        return self.state, start, round(self.load.owner * 4), self.ad.get("CpuIsBusy"), disk
+        return self.state, start, round(self.load.owner * 4), self.ad.get("CpuIsBusy"), total.cpus, total.memory, disk
 
     def is_news(self, total: Resources, interval: float, now: Moment) -> bool:
         """The manager lets idle times run on by itself, so input is news only when it has made them wrong."""

@@ -13,12 +13,18 @@ from fallow.wire.jobs import Activity
 
 STOP_GRACE = 10.0
 """How long a held or removed job has to exit, unless what it saves will be used."""
+SAVING_GRACE = 60.0
+"""How long a job that saves its files has, when the owner has asked for the machine."""
+LONGEST_OWNER_PAUSE = 600.0
+"""How long a job stays frozen for the owner's choices, whatever the admin's policy would allow."""
 
 
 class Cause(Enum):
     """Why a job must leave."""
 
     POLICY = "The machine's owner wanted it back (PREEMPT was true)."
+    OWNER = "The machine's owner asked for it back."
+    MEMORY = "The machine's owner needed the memory that the paused job held."
     STOPPED = "The job was held or removed."
 
 
@@ -82,7 +88,7 @@ class _Case:
         return min(limit, asked) if isinstance(asked, int | float) else limit
 
     def suspends(self) -> bool:
-        return self.holds("WANT_SUSPEND") and self.holds("SUSPEND")
+        return self.holds("OwnerPauses") or (self.holds("WANT_SUSPEND") and self.holds("SUSPEND"))
 
     def continues(self) -> bool:
         """Not if it would be suspended again at once: where the policy contradicts itself, the owner wins."""
@@ -97,6 +103,11 @@ class _Case:
         asked = self._slot.activity is Activity.SUSPENDED or not self.holds("WANT_SUSPEND")
         return asked and self.holds("PREEMPT")
 
+    def is_unwanted(self) -> bool:
+        slot = self._slot
+        waited = slot.activity is Activity.SUSPENDED and self._now.steady - slot.entered_activity > LONGEST_OWNER_PAUSE
+        return self.holds("OwnerEvicts") or (waited and self.holds("OwnerPauses"))
+
     def retires(self) -> bool:
         return self._slot.cause is not None
 
@@ -105,7 +116,7 @@ class _Case:
 
     def must_leave(self) -> bool:
         slot = self._slot
-        if slot.cause is None or slot.cause is Cause.STOPPED:
+        if slot.cause is not Cause.POLICY:
             return slot.cause is not None
         return slot.run_time(self._now.steady) >= self._seconds("MaxJobRetirementTime", "MaxJobRetirementTime")
 
@@ -114,8 +125,10 @@ class _Case:
 
     def is_out_of_time(self) -> bool:
         slot, limit = self._slot, self._seconds("MachineMaxVacateTime", "JobMaxVacateTime")
-        if slot.cause is Cause.STOPPED and not slot.saves:
+        if slot.cause is not Cause.POLICY and not slot.saves:
             limit = min(limit, STOP_GRACE)
+        elif slot.cause in (Cause.OWNER, Cause.MEMORY):
+            limit = min(limit, SAVING_GRACE)
         return self.holds("KILL") or self._now.steady - slot.entered_activity >= limit
 
 
@@ -132,7 +145,9 @@ RULES: dict[Activity, tuple[tuple[Callable[[_Case], bool], Activity], ...]] = {
 def review(slot: Slot, machine: ClassAd, now: Moment) -> bool:
     """Take at most one step. True if the activity changed."""
     case = _Case(slot, machine, now)
-    if slot.cause is None and case.preempts():
+    if slot.cause in (None, Cause.POLICY) and case.is_unwanted():
+        slot.cause = Cause.OWNER
+    elif slot.cause is None and (slot.activity is Activity.VACATING or case.preempts()):
         slot.cause = Cause.POLICY
     for applies, activity in RULES[slot.activity]:
         if applies(case):

@@ -1,0 +1,51 @@
+"""`fallow-agent doctor`."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import click
+
+from fallow.command import one_line
+from fallow.errors import FallowError
+
+if TYPE_CHECKING:
+    from agent.health import Finding
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+def doctor(as_json: bool) -> int:
+    """Check the sensors, containment, disk, clock and manager. Exit 1 if there is a fault."""
+    import msgspec
+
+    from agent.health import Level
+
+    findings = _findings()
+    if as_json:
+        print(msgspec.json.encode(findings).decode())
+    for finding in () if as_json else findings:
+        heading = f"{finding.level.value:<8} {finding.area:<14} "
+        for text in filter(None, (finding.text, finding.remedy and f"-> {finding.remedy}")):
+            indent = " " * len(heading)
+            print(textwrap.fill(one_line(text), 120, initial_indent=heading, subsequent_indent=indent, break_on_hyphens=False))
+            heading = indent
+    return int(any(finding.level is Level.FAULT for finding in findings))
+
+
+def _findings() -> "list[Finding]":
+    """The running agent knows best. Without one, say what would keep it from starting."""
+    from agent.description import describe
+    from agent.health import Finding, Level
+    from agent.local import client, messages
+    from fallow.config import load, settings
+
+    try:
+        describe(config := load("STARTD"))
+    except FallowError as error:
+        return [Finding("configuration", Level.FAULT, str(error), "Correct that, and run this again.")]
+    try:
+        return list(client.ask(messages.Diagnose(), messages.Diagnosis).findings)
+    except client.NoAgentError:
+        joined = config.get(settings.AGENT_DIR).exists()
+        remedy = "Start it: `fallow-agent run`." if joined else "Run `fallow-agent join STRING`, then `fallow-agent run`."
+        return [Finding("agent", Level.FAULT, "The agent is not running.", remedy)]

@@ -1,0 +1,76 @@
+"""What a caller on the local socket is shown."""
+
+import math
+import posixpath
+import time
+
+from agent.local.messages import Ads, JobSummary, Status
+from agent.machine import Machine
+from agent.policy.mood import mood_of, why_not
+from agent.runner.guest import Guest
+from fallow import clock
+from fallow.classad import ClassAd
+from fallow.command import one_line
+from fallow.moment import Moment
+from fallow.wire.ads import pack
+
+_PRIVATE = ("Environment", "Env", "Arguments", "Args")
+_LONGEST_NAME = 80
+
+
+def status(machine: Machine) -> Status:
+    now, description = clock.now(), machine.house.description
+    jobs = tuple(_job(machine, guest, now) for guest in machine.guests if guest.holds_resources)
+    end = machine.wishes.current.end(description.limits) if machine.wishes.current else -math.inf
+    mood, reason = mood_of(
+        [(job.owner, job.activity) for job in jobs],
+        _until(end, now.wall) if end > now.wall else None,
+        machine.state.state != "Owner",
+        machine.house.link.is_up,
+        why_not(machine.state.ad, machine.verdict, machine.senses.presence(now.steady), now.wall),
+    )
+    return Status(
+        mood=mood,
+        reason=one_line(reason),
+        machine=description.name,
+        jobs=jobs,
+        snoozed=end > now.wall,
+        snoozed_until=end if now.wall < end < math.inf else None,
+        choices=machine.choices,
+        limits=description.limits,
+        may_change=False,
+        week=machine.wishes.ledger.week(digits=3),
+    )
+
+
+def _until(end: float, now: float) -> str:
+    if end == math.inf:
+        return "until you resume"
+    days = (time.localtime(end).tm_yday - time.localtime(now).tm_yday) % 365 if end - now < 6 * 86400 else None
+    return "until " + time.strftime("%H:%M" if days == 0 else "%A %H:%M" if days else "%d %B", time.localtime(end))
+
+
+def _job(machine: Machine, guest: Guest, now: Moment) -> JobSummary:
+    start, slot = guest.record.start, guest.slot
+    return JobSummary(
+        id=f"{start.claim.attempt.cluster}.{start.claim.attempt.proc}",
+        owner=one_line(start.owner[:_LONGEST_NAME]),
+        program=one_line(posixpath.basename(start.spec.executable)[:_LONGEST_NAME]),
+        activity=slot.activity if slot else None,
+        seconds=int(slot.run_time(now.steady)) if slot else 0,
+        cpus=machine.wishes.ledger.rate(guest.name),
+        memory=-(-guest.status.memory // 1024) if guest.status else 0,
+    )
+
+
+def ads(machine: Machine) -> Ads:
+    now, whole = clock.now(), machine.state.ad
+    slots = ((guest.slot.ad(whole, now), _public(guest.job)) for guest in machine.guests if guest.slot)
+    return Ads(pack(whole), tuple((pack(slot), pack(job)) for slot, job in slots))
+
+
+def _public(job: ClassAd) -> ClassAd:
+    job = job.copy()
+    for name in _PRIVATE:
+        job.pop(name, None)
+    return job
