@@ -25,7 +25,9 @@ async def diagnose(machine: Machine, failed_reload: str | None) -> list[Finding]
 def _configuration(machine: Machine, failed_reload: str | None) -> Iterator[Finding]:
     remedy = "Correct that line, and send the agent SIGHUP."
     if failed_reload:
-        yield Finding("configuration", Level.FAULT, f"An earlier policy is in force, because of {failed_reload}", remedy)
+        yield Finding(
+            "configuration", Level.FAULT, f"An earlier policy is in force, because of {failed_reload}", remedy
+        )
     for warning in machine.house.description.warnings:
         yield Finding("configuration", Level.WARNING, warning, remedy)
     if not failed_reload and not machine.house.description.warnings:
@@ -52,7 +54,10 @@ async def _manager(machine: Machine) -> list[Finding]:
     try:
         ahead = time.time() - await link.managers_time()
     except FallowError as error:
-        return [*findings, Finding("clock", Level.WARNING, f"It cannot be compared with the manager's: {error}", remedy)]
+        return [
+            *findings,
+            Finding("clock", Level.WARNING, f"It cannot be compared with the manager's: {error}", remedy),
+        ]
     if abs(ahead) < _SKEW:
         return [*findings, Finding("clock", Level.OK, "It agrees with the manager's.")]
     text = f"It is {abs(ahead) / 60:,.0f} minutes {'ahead of' if ahead > 0 else 'behind'} the manager's."

@@ -89,7 +89,9 @@ class Machine:
         if self._measured - self._looked_for_programs >= _PROGRAMS_EVERY:
             names, self._looked_for_programs = self.choices.busy_programs, self._measured
             self._busy_program = self.senses.busy_program(names) if names else None
-        self._total = total = owner.offer(self.choices, description.limits, shutil.disk_usage(self.execute).free // 1024)
+        self._total = total = owner.offer(
+            self.choices, description.limits, shutil.disk_usage(self.execute).free // 1024
+        )
         self._hour_of_week = today.tm_wday * 24 + today.tm_hour
         short = bool(self.guests) and psutil.virtual_memory().available >> 20 < description.memory_floor
         self.state.ad.update(
@@ -118,7 +120,9 @@ class Machine:
     def review(self, *, keeper_is_new: bool = False) -> None:
         now = self._refresh()
         slots = [
-            (guest.slot, guest.claim.resources, guest.status.memory) for guest in self.guests if guest.slot and guest.status
+            (guest.slot, guest.claim.resources, guest.status.memory)
+            for guest in self.guests
+            if guest.slot and guest.status
         ]
         owner.make_room(slots, self._total, self.state.ad["OwnerNeedsMemory"])
         for guest in self.guests:
@@ -151,7 +155,9 @@ class Machine:
             case Start() if self.guests.get(str(message.claim.attempt)) is None:
                 if time.monotonic() - self._measured > self.house.description.polling_interval:
                     self._measure()
-                in_place = message.owner in self._in_place and would_run_in_place(message, self.house.description.domain)
+                in_place = message.owner in self._in_place and would_run_in_place(
+                    message, self.house.description.domain
+                )
                 self.guests.start(message, in_place=in_place)
             case Stop(attempt) if guest := self.guests.get(str(attempt)):
                 guest.stop(may_save=message.may_save)

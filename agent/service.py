@@ -6,15 +6,18 @@ import os
 import stat
 from pathlib import Path
 
-from agent import membership
-from agent.description import Description, describe
+from agent import doctor, membership
+from agent.description import describe
+from agent.health import Finding
 from agent.idle.senses import Senses
 from agent.link import Link
+from agent.local.server import LocalServer
 from agent.machine import Machine
 from agent.runner.cache import InputCache
 from agent.runner.guest import House
 from agent.runner.keeper.accounts import GUESTS, Accounts
 from agent.runner.keeping import KeeperLine
+from agent.wishes import Wishes
 from fallow.config import Config, load, settings
 from fallow.errors import FallowError
 from fallow.host import host
@@ -37,36 +40,58 @@ async def serve(config: Config, invitation: Path | None) -> None:
     execute = _open_folder(config.get(settings.EXECUTE), for_guests=accounts is not None)
     link = Link(member.address.moved_to(config.get(settings.CONDOR_HOST)), membership.credentials(folder, member))
     cache = InputCache(folder / "cache", config.get(settings.INPUT_CACHE_SIZE) << 20)
-    senses = Senses(range(accounts.first_uid, accounts.first_uid + GUESTS) if accounts else range(0))
-    stop = stop_signal()
+    guest_uids = range(accounts.first_uid, accounts.first_uid + GUESTS) if accounts else range(0)
+    senses, wishes, stop = Senses(guest_uids), Wishes(folder), stop_signal()
     try:
         async with asyncio.TaskGroup() as tasks:
             run = _open_folder(config.get(settings.RUN), for_guests=False)
             await senses.start(tasks, run, expects_helpers=invitation is None)
             keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts, tasks)
-            machine = Machine(House(description, link, keeper, cache, accounts), senses, execute, tasks)
-
-            def configure(description: Description) -> None:
-                for warning in description.warnings:
-                    log.warning("%s", warning)
-                machine.configure(description, [host().user_name()] if invitation else _in_place(accounts))
-
-            def reload() -> None:
-                try:
-                    configure(describe(load(SUBSYSTEM)))
-                    log.info("Read the configuration again")
-                except FallowError as error:
-                    log.error("The last good policy stays, because of %s", error)
-
-            configure(description)
-            asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, reload)
+            machine = Machine(House(description, link, keeper, cache, accounts), senses, wishes, execute, tasks)
+            setup = _Setup(machine, is_local=invitation is not None)
+            setup.apply(config)
+            asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, setup.reload)
             await machine.recover()
-            for work in (machine.tick(), keeper.keep_in_touch(), link.run(machine.greet, machine.hear)):
+            for work in (
+                machine.tick(),
+                keeper.keep_in_touch(),
+                wishes.keep_saved(),
+                LocalServer(machine, guest_uids, setup.diagnose).serve(run),
+                link.run(machine.greet, machine.hear),
+            ):
                 tasks.create_task(work)
             await stop
+            await wishes.save_ledger()
             raise _StopError
     except* _StopError:
         log.info("Stopped. Any jobs stay frozen for the next agent.")
+
+
+class _Setup:
+    """Applies the configuration, at the start and at each reload."""
+
+    def __init__(self, machine: Machine, *, is_local: bool) -> None:
+        self._machine, self._is_local = machine, is_local
+        self._failure: str | None = None
+
+    def apply(self, config: Config) -> None:
+        description, house = describe(config), self._machine.house
+        for warning in description.warnings:
+            log.warning("%s", warning)
+        self._machine.configure(description, [host().user_name()] if self._is_local else _in_place(house.accounts))
+
+    def reload(self) -> None:
+        try:
+            self.apply(load(SUBSYSTEM))
+        except FallowError as error:
+            self._failure = str(error)
+            log.error("The last good policy stays, because of %s", error)
+        else:
+            self._failure = None
+            log.info("Read the configuration again")
+
+    async def diagnose(self) -> list[Finding]:
+        return await doctor.diagnose(self._machine, self._failure)
 
 
 class _StopError(Exception):

@@ -27,7 +27,11 @@ def doctor(as_json: bool) -> int:
         heading = f"{finding.level.value:<8} {finding.area:<14} "
         for text in filter(None, (finding.text, finding.remedy and f"-> {finding.remedy}")):
             indent = " " * len(heading)
-            print(textwrap.fill(one_line(text), 120, initial_indent=heading, subsequent_indent=indent, break_on_hyphens=False))
+            print(
+                textwrap.fill(
+                    one_line(text), 120, initial_indent=heading, subsequent_indent=indent, break_on_hyphens=False
+                )
+            )
             heading = indent
     return int(any(finding.level is Level.FAULT for finding in findings))
 
@@ -47,5 +51,7 @@ def _findings() -> "list[Finding]":
         return list(client.ask(messages.Diagnose(), messages.Diagnosis).findings)
     except client.NoAgentError:
         joined = config.get(settings.AGENT_DIR).exists()
-        remedy = "Start it: `fallow-agent run`." if joined else "Run `fallow-agent join STRING`, then `fallow-agent run`."
+        remedy = (
+            "Start it: `fallow-agent run`." if joined else "Run `fallow-agent join STRING`, then `fallow-agent run`."
+        )
         return [Finding("agent", Level.FAULT, "The agent is not running.", remedy)]

@@ -2,14 +2,12 @@
 
 import asyncio
 import contextlib
-import socket
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
-import psutil
 from msgspec.structs import replace
 
 from agent.health import Finding
@@ -42,10 +40,12 @@ class LocalServer:
         self._callers: set[_Caller] = set()
         self._answering = asyncio.Lock()
         self._is_due = False
-        self._trusted = {0, psutil.Process().uids().effective} if sys.platform != "win32" else set()
+        self._trusted = {0}
         machine.on_review = self._schedule_news
 
-    async def serve(self, listener: socket.socket) -> None:
+    async def serve(self, folder: Path) -> None:
+        listener = host().listen(folder / messages.SOCKET, 0o666)
+        self._trusted.add((folder / messages.SOCKET).stat().st_uid)  # whoever runs the agent
         server = await asyncio.start_server(self._attend, sock=listener, limit=_LONGEST_REQUEST)
         try:
             await asyncio.Future()
@@ -55,7 +55,10 @@ class LocalServer:
     async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         caller = _Caller(host().peer_uid(writer.get_extra_info("socket")), writer)
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.CancelledError):
-            if caller.uid in self._guest_uids or sum(each.uid == caller.uid for each in self._callers) >= _CALLERS_PER_USER:
+            if (
+                caller.uid in self._guest_uids
+                or sum(each.uid == caller.uid for each in self._callers) >= _CALLERS_PER_USER
+            ):
                 return
             self._callers.add(caller)
             try:
@@ -97,7 +100,11 @@ class LocalServer:
     async def _change(self, request: Request) -> str | None:
         machine, wishes, locked = self._machine, self._machine.wishes, self._machine.house.description.limits.locked
         if isinstance(request, messages.Choose):
-            changed = {name for name in Choices.__struct_fields__ if getattr(request.choices, name) != getattr(machine.choices, name)}
+            changed = {
+                name
+                for name in Choices.__struct_fields__
+                if getattr(request.choices, name) != getattr(machine.choices, name)
+            }
             if forbidden := sorted(changed & locked):
                 return f"The pool's admin has locked {', '.join(forbidden)}."
             wishes.choices = replace(wishes.choices, **{name: getattr(request.choices, name) for name in changed})

@@ -97,7 +97,11 @@ def judge(choices: Choices, current: Break | None, limits: Limits, scene: Scene)
 
 def recent_use(idle: float) -> str:
     minutes = int(idle // 60)
-    return f"you used this computer {minutes} minute{'s' * (minutes > 1)} ago" if minutes else "you are using this computer"
+    return (
+        f"you used this computer {minutes} minute{'s' * (minutes > 1)} ago"
+        if minutes
+        else "you are using this computer"
+    )
 
 
 def make_room(slots: Iterable[tuple[Slot, Resources, int]], total: Resources, needs_memory: bool) -> None:
