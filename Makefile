@@ -24,8 +24,8 @@ lint: .venv/has-tools
 test-installation: .venv/has-tools
 	$(BIN)/pytest -m installation $(PYTEST_FLAGS)
 
-benchmark: .venv/has-fallow
-	$(BIN)/python -m benchmarks.reaction
+benchmark: .venv/has-tools
+	$(BIN)/python -m benchmarks.owner --peer $(PEER)
 	$(BIN)/python -m benchmarks.compare $(PEER)
 
 $(BIN)/pip:

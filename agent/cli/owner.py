@@ -48,8 +48,15 @@ def status(as_json: bool) -> None:
         return
     print(one_line(found.reason))
     rows = (
-        (job.id, job.owner, job.program, _ACTIVITIES.get(job.activity.value if job.activity else None, "running"))
-        + (span(job.seconds), f"{job.cpus:.1f}", job.memory)
+        (
+            job.id,
+            job.owner,
+            job.program,
+            _ACTIVITIES.get(job.activity.value if job.activity else None, "running"),
+            span(job.seconds),
+            f"{job.cpus:.1f}",
+            job.memory,
+        )
         for job in found.jobs
     )
     if found.jobs:

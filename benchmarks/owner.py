@@ -1,0 +1,168 @@
+"""What an owner could notice: the time to freeze, the slowing of their programs, and the agent at rest. Needs root.
+
+python -m benchmarks.owner [--peer FOLDER] [--presses N]
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks import freezing
+from tests.lab import ALWAYS, Lab, is_frozen, parts
+
+POLICY = """\
+START = True
+WANT_SUSPEND = True
+SUSPEND = KeyboardIdle < 2
+CONTINUE = KeyboardIdle >= 2
+PREEMPT = False
+"""
+OWNERS_PROGRAM = (
+    "import time\nt = time.perf_counter()\nfor _ in range(30_000_000): pass\nprint(time.perf_counter() - t)"
+)
+REST = 60.0
+PAIRS = 9
+
+
+@contextlib.contextmanager
+def desktop() -> Iterator[str]:
+    reading, writing = os.pipe()
+    server = subprocess.Popen(["Xvfb", "-displayfd", str(writing), "-nolisten", "tcp", "-noreset"], pass_fds=[writing])
+    os.close(writing)
+    try:
+        with open(reading) as told:
+            yield f":{told.readline().strip()}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@contextlib.contextmanager
+def new_lab() -> Iterator[Lab]:
+    lab = Lab()
+    try:
+        lab.start_manager()
+        yield lab
+    finally:
+        with open(os.devnull, "w") as quiet, contextlib.redirect_stdout(quiet):
+            lab.close()
+
+
+def start_family(lab: Lab, name: str, count: int = 1) -> list[int]:
+    lab.student(name).submit(freezing.family(lambda pid: str(lab.post(name, pid))), queue=f"queue {count}")
+    freezing.wait_until(lambda: len(lab.posted(name)) == 3 * count)
+    return list(map(int, lab.posted(name)))
+
+
+def reaction(presses: int) -> list[float]:
+    """From starting `xdotool key`, through a session's helper."""
+    with new_lab() as lab, desktop() as display:
+        environ = {**lab.agent("ash01", POLICY).environ, "DISPLAY": display}
+        subprocess.Popen(["fallow-agent", "helper"], env=environ)
+        pids = start_family(lab, "ada")
+        return freezing.times_to_freeze(
+            pids, is_frozen, lambda: subprocess.Popen(["xdotool", "key", "a"], env=environ), presses
+        )
+
+
+def slowdown() -> list[float]:
+    """The owner computes on every core, in turn beside running guests and beside frozen ones."""
+
+    def owners_seconds() -> float:
+        command = [sys.executable, "-c", OWNERS_PROGRAM]
+        runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(os.cpu_count() or 1)]
+        return statistics.mean(float(run.communicate()[0]) for run in runs)
+
+    with new_lab() as lab:
+        machine, percentages = lab.agent("ash01", ALWAYS), []
+        pids = start_family(lab, "ada", 2)
+        for _ in range(PAIRS):
+            machine.run("fallow-agent", "snooze", "5m")
+            freezing.wait_until(lambda: all(map(is_frozen, pids)))
+            alone = owners_seconds()
+            machine.run("fallow-agent", "resume")
+            freezing.wait_until(lambda: not any(map(is_frozen, pids)))
+            percentages.append((owners_seconds() / alone - 1) * 100)
+        return percentages
+
+
+def at_rest() -> tuple[float, float]:
+    """MB and per cent of a CPU, for an agent with the default settings that has run jobs, and its keeper."""
+
+    def cpu(pids: list[int]) -> float:
+        return (
+            sum(
+                int(path.read_text().split()[0])
+                for pid in pids
+                for path in Path(f"/proc/{pid}").glob("task/*/schedstat")
+            )
+            / 1e9
+        )
+
+    with new_lab() as lab, desktop() as display:
+        machine, ada = (
+            lab.agent("ash01", f"{ALWAYS}TERMINAL_DEVICES = /dev/tty[0-9]* /dev/pts/[0-9]*\n"),
+            lab.student("ada"),
+        )
+        subprocess.Popen(["fallow-agent", "helper"], env={**machine.environ, "DISPLAY": display})
+        ada.run("fallow", "wait", ada.submit("true", queue="queue 20"))
+        time.sleep(REST / 2)
+        keepers = [
+            each.pid
+            for pid in parts("fallow-keeper")
+            for each in (psutil.Process(pid), *psutil.Process(pid).children())
+        ]
+        before = cpu(pids := [machine.process.pid, *keepers])
+        time.sleep(REST)
+        used = cpu(pids) - before
+        for pid in (lab.manager.process.pid, *parts("fallow-courier")):  # a PC has neither to share its pages with
+            psutil.Process(pid).kill()
+        time.sleep(0.5)
+        return freezing.pss_mb(pids), used / REST * 100
+
+
+def peer(folder: Path, presses: int) -> tuple[float, list[float]]:
+    with tempfile.TemporaryDirectory() as work:
+        shutil.copy(freezing.__file__, work)
+        Path(work, "policy").write_text(f"{POLICY}STARTD_HAS_BAD_UTMP = True\n")
+        command = [str(folder.absolute() / "htcondor"), "run", "--tuned", "--config", "policy", "--"]
+        found = json.loads(subprocess.check_output([*command, "python3", "freezing.py", str(presses)], cwd=work))
+    return found["memory"], found["times"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", type=Path, help="the folder that holds the `htcondor` script")
+    parser.add_argument("--presses", type=int, default=100)
+    options = parser.parse_args()
+    memory, cpu = at_rest()
+    print(f"at rest: {memory:.1f} MB PSS, {cpu:.3f}% of a CPU", flush=True)
+    slower = slowdown()
+    print(
+        f"owner's slowdown: median {statistics.median(slower):.1f}% ({min(slower):.1f} to {max(slower):.1f})",
+        flush=True,
+    )
+    times = reaction(options.presses)
+    print(f"{len(times)} presses: median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms", flush=True)
+    if options.peer:
+        theirs, slow = peer(options.peer, min(options.presses, 20))
+        print(f"HTCondor at rest: {theirs:.1f} MB PSS; Fallow takes {memory / theirs:.1f}x")
+        ratio = statistics.median(slow) / statistics.median(times)
+        print(
+            f"HTCondor, {len(slow)} inputs: median {statistics.median(slow):.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x"
+        )
+
+
+if __name__ == "__main__":
+    main()
