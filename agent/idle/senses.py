@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +9,9 @@ from pathlib import Path
 import psutil
 
 from agent import idle
+from agent.health import Finding
+from agent.idle import desktops
+from agent.idle.logins import Login
 from agent.idle.sessions import Sessions
 from agent.policy.machine import Load, Presence
 from fallow.host import host
@@ -22,28 +24,68 @@ _NOT_WORK = ("idle", "iowait", "steal", "guest", "guest_nice")
 class Senses:
     def __init__(self, guest_uids: range) -> None:
         self.on_input: Callable[[], None] = lambda: None
+        """Called whenever `presence` has something new to say."""
         self._sessions = Sessions(guest_uids, lambda: self.on_input())
-        self._terminals = idle.terminals(guest_uids, lambda: self.on_input())
+        self._system = idle.system(guest_uids, lambda: self.on_input())
+        self._expects_helpers = False
+        self._why, self._occupied_until = "", 0.0
         self.load = Load(psutil.getloadavg()[0], time.monotonic())
         self._cpu = _cpu_seconds()
         self._guest_cpu: float | None = None
 
     async def start(self, tasks: asyncio.TaskGroup, socket_folder: Path, *, expects_helpers: bool) -> None:
-        """Returns once the desktops have had their say. Until then the machine would look idle."""
+        """Returns once the desktops have had their say. Until then the machine would look idle.
+
+        Without `expects_helpers`, as in a personal pool, no desktop but the agent's own has to report.
+        """
+        self._expects_helpers = expects_helpers
         tasks.create_task(self._sessions.serve(host().listen(socket_folder / idle.HELPER_SOCKET, 0o666)))
         heard_by = time.monotonic() + 4 * idle.RETRY * expects_helpers
-        if os.environ.get("DISPLAY"):
-            tasks.create_task(self._sessions.watch_own_desktop())
+        if desktops.in_environment():
+            tasks.create_task(self._sessions.watch_own_desktop(heard := asyncio.Event()))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._sessions.own_desktop_heard.wait(), _FIRST_REPORT)
+                await asyncio.wait_for(heard.wait(), _FIRST_REPORT)
+        await self._system.start(tasks)
         await asyncio.sleep(heard_by - time.monotonic())
 
     def presence(self, now: float) -> Presence:
-        desktop = self._sessions.last_input(now)
-        return Presence(max(desktop, self._terminals.last_input), max(desktop, self._terminals.last_console_input))
+        """While there is a `why`, input is taken to be continuous, so idle time starts when the reason ends."""
+        why = self._why_unwatched() or self._sessions.why_occupied() or self._system.why_occupied()
+        if why or self._why:
+            self._why, self._occupied_until = why, now
+        desktop = max(self._sessions.last_input(), self._occupied_until)
+        keyboard, console = self._system.last_inputs()
+        return Presence(max(desktop, keyboard), max(desktop, console), self._system.on_battery(), why)
+
+    def _must_report(self) -> Sequence[Login]:
+        return self._system.logins() if self._expects_helpers else ()
+
+    def _why_unwatched(self) -> str:
+        if not self._sessions.unwatched(self._must_report()):
+            return ""
+        self._system.doubt_logins()
+        return "someone is logged on to a desktop that has no helper"
 
     def scan_terminals(self, patterns: Sequence[str]) -> None:
-        self._terminals.scan(patterns)
+        self._system.scan_terminals(patterns)
+
+    def watch_devices(self, patterns: Sequence[str]) -> None:
+        """Input on the keyboards, pointers and touch screens that match, now or later, is the owner's."""
+        self._system.watch_devices(patterns)
+
+    def busy_program(self, names: Sequence[str]) -> str | None:
+        """The first of the names under which someone other than a guest runs a program. Case and `.exe` are ignored."""
+        return self._system.busy_program(names)
+
+    def is_at_machine(self, uid: int) -> bool:
+        """Logged on at this machine's own screen, and not only over the network."""
+        return self._system.is_at_machine(uid)
+
+    def keep_awake(self, wanted: bool) -> None:
+        self._system.keep_awake(wanted)
+
+    def checkup(self) -> list[Finding]:
+        return self._system.checkup() + self._sessions.checkup(self._must_report())
 
     def count_guests_from(self, cpu: float) -> None:
         """A keeper's running total starts wherever it was when the agent met it."""

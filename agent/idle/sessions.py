@@ -3,14 +3,16 @@
 import asyncio
 import contextlib
 import logging
-import math
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from agent.idle import HEARTBEAT
+from agent.health import Finding, Level
+from agent.idle import AREA, HEARTBEAT
+from agent.idle.logins import Login, unwatched
+from agent.idle.reports import LONGEST_LINE, Report, Watched
 from fallow import parts
 from fallow.host import host
 from fallow.service import Backoff
@@ -18,32 +20,60 @@ from fallow.service import Backoff
 log = logging.getLogger(__name__)
 
 _SILENT_AFTER = 3 * HEARTBEAT
-_LONGEST_LINE = 64
 _HELPERS_PER_USER = 32
 _SHORTEST_GAP = 0.005
 """Between one helper's reports. It bounds what a flood can cost."""
+_START_A_HELPER = (
+    "Run `fallow-agent helper` in that desktop: it says what is wrong. It, or the tray, should start at every log-on."
+)
 
 
 @dataclass(eq=False)
-class _Session:
-    uid: int | None
-    last_input: float = math.inf
-    heard: float = -math.inf
+class _Helper:
+    uid: int
+    watched: Watched | None = None
+    last_input: float = 0.0
+    inhibited: bool = False
+    silent: bool = True
+
+    def finding(self) -> Finding:
+        account = host().account(str(self.uid))
+        desktop = f"{account.name if account else self.uid}'s desktop"
+        if self.watched:
+            desktop += f" ({self.watched.kind.value}, {self.watched.display})"
+        if self.silent:
+            text = f"{desktop} counts as in use, because its helper is silent: it or the display does not answer."
+            return Finding(AREA, Level.FAULT, text, "Check that the display works. If it does, log off and on again.")
+        if self.inhibited:
+            return Finding(AREA, Level.OK, f"{desktop} counts as in use, because a program keeps its screen on.")
+        return Finding(AREA, Level.OK, f"{desktop} had its last input {time.monotonic() - self.last_input:.0f} s ago.")
 
 
 class Sessions:
-    def __init__(self, guest_uids: range, on_input: Callable[[], None]) -> None:
-        self._guest_uids, self._on_input = guest_uids, on_input
-        self._sessions: set[_Session] = set()
+    def __init__(self, guest_uids: range, on_change: Callable[[], None]) -> None:
+        self._guest_uids, self._on_change = guest_uids, on_change
+        self._helpers: list[_Helper] = []
         self._last_left = 0.0
-        self.own_desktop_heard = asyncio.Event()
 
-    def last_input(self, now: float) -> float:
-        times = (each.last_input if now - each.heard < _SILENT_AFTER else now for each in self._sessions)
-        return max(self._last_left, max(times, default=0.0))
+    def last_input(self) -> float:
+        return max([self._last_left, *(helper.last_input for helper in self._helpers)])
+
+    def unwatched(self, logins: Sequence[Login]) -> list[Login]:
+        return unwatched(logins, ((helper.uid, helper.watched) for helper in self._helpers if helper.watched))
+
+    def why_occupied(self) -> str:
+        if any(helper.silent for helper in self._helpers):
+            return "a desktop is not answering"
+        return "a program is keeping the screen on" if any(helper.inhibited for helper in self._helpers) else ""
+
+    def checkup(self, logins: Sequence[Login]) -> list[Finding]:
+        return [helper.finding() for helper in self._helpers] + [
+            Finding(AREA, Level.FAULT, f"{login} counts as in use, because no helper reports on it.", _START_A_HELPER)
+            for login in self.unwatched(logins)
+        ]
 
     async def serve(self, listener: socket.socket) -> None:
-        server = await asyncio.start_server(self._greet, sock=listener, limit=_LONGEST_LINE)
+        server = await asyncio.start_server(self._greet, sock=listener, limit=LONGEST_LINE)
         try:
             await asyncio.Future()
         finally:
@@ -52,45 +82,61 @@ class Sessions:
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         uid = host().peer_uid(writer.get_extra_info("socket"))
         with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
-            if uid in self._guest_uids or sum(each.uid == uid for each in self._sessions) >= _HELPERS_PER_USER:
+            if uid in self._guest_uids or sum(each.uid == uid for each in self._helpers) >= _HELPERS_PER_USER:
                 return
-            self._sessions.add(session := _Session(uid))
-            await self._listen(session, reader)
-            self._sessions.remove(session)
+            self._helpers.append(helper := _Helper(uid))
+            await self._listen(helper, reader, asyncio.Event())
+            self._helpers.remove(helper)
             self._last_left = time.monotonic()  # logging out is input too
-            self._on_input()
+            self._on_change()
 
-    async def watch_own_desktop(self) -> None:
+    async def watch_own_desktop(self, heard: asyncio.Event) -> None:
         """Keep a helper running for the display that the agent itself was started on."""
-        self._sessions.add(session := _Session(None))
-        pauses = Backoff(0.1, 60)
+        account = host().account(host().user_name())
+        pauses, helper = Backoff(0.1, 60), _Helper(account.uid if account else -1)
+        self._helpers.append(helper)
         while True:
             ours, theirs = socket.socketpair()
             with theirs:
                 command = parts.command("fallow-helper", str(theirs.fileno()))
-                helper = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
-            reader, writer = await asyncio.open_connection(sock=ours, limit=_LONGEST_LINE)
+                process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+            reader, writer = await asyncio.open_connection(sock=ours, limit=LONGEST_LINE)
             try:
-                await self._listen(session, reader)
+                await self._listen(helper, reader, heard)
             finally:
                 writer.close()
-                helper.kill()
-                helper.wait()
-            if session.heard > 0:
+                process.kill()
+                process.wait()
+            if not helper.silent:
                 pauses.reset()
             log.warning("The desktop's helper has ended. The machine counts as in use until another reports.")
-            session.heard = -math.inf
-            self.own_desktop_heard.set()
-            self._on_input()
+            self._fall_silent(helper)
+            heard.set()
             await asyncio.sleep(pauses.pause())
 
-    async def _listen(self, session: _Session, reader: asyncio.StreamReader) -> None:
-        with contextlib.suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
-            while (idle := float(await reader.readuntil())) >= 0:
-                before, session.heard = session.last_input, time.monotonic()
-                session.last_input = session.heard - idle
-                if session.uid is None:
-                    self.own_desktop_heard.set()
-                if abs(session.last_input - before) > 0.1:
-                    self._on_input()
+    def _fall_silent(self, helper: _Helper) -> None:
+        helper.silent = True
+        self._on_change()
+
+    async def _listen(self, helper: _Helper, reader: asyncio.StreamReader, heard: asyncio.Event) -> None:
+        loop = asyncio.get_running_loop()
+        silence = loop.call_later(_SILENT_AFTER, self._fall_silent, helper)
+        try:
+            helper.watched = Watched.decode(await reader.readuntil())
+            while True:
+                self._hear(helper, Report.decode(await reader.readuntil()))
+                heard.set()
+                silence.cancel()
+                silence = loop.call_later(_SILENT_AFTER, self._fall_silent, helper)
                 await asyncio.sleep(_SHORTEST_GAP)
+        except (OSError, ValueError, EOFError, asyncio.LimitOverrunError):
+            return
+        finally:
+            silence.cancel()
+
+    def _hear(self, helper: _Helper, report: Report) -> None:
+        last_input = time.monotonic() - report.idle
+        news = helper.silent or helper.inhibited != report.inhibited or abs(last_input - helper.last_input) > 0.1
+        helper.last_input, helper.inhibited, helper.silent = last_input, report.inhibited, False
+        if news:
+            self._on_change()

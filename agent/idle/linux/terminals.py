@@ -4,33 +4,29 @@ inotify announces a read from a terminal at once. Where a terminal cannot be wat
 kernel moves only every eight seconds.
 """
 
-import asyncio
 import contextlib
-import ctypes
 import glob
 import os
-import struct
 import sys
 import time
 from collections.abc import Callable, Sequence
 
 assert sys.platform == "linux"
 
-_IN_ACCESS, _IN_ONESHOT = 0x1, 0x80000000
-_EVENT = struct.Struct("iIII")
+from agent.health import Finding, Level
+from agent.idle import AREA
+from agent.idle.linux import inotify
+
 _STEP = 8
 
 
-class LinuxTerminals:
+class Terminals:
     def __init__(self, guest_uids: range, on_input: Callable[[], None]) -> None:
         self.last_input = self.last_console_input = 0.0  # the steady clock starts at boot
         self._guest_uids, self._on_input = guest_uids, on_input
         self._accessed: dict[str, float] | None = None
         self._watched: dict[int, str] = {}
-        self._libc = ctypes.CDLL(None)
-        self._notices: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        if self._notices >= 0:
-            asyncio.get_running_loop().add_reader(self._notices, self._read_notices)
+        self._notices = inotify.Notices(self._notice)
 
     def scan(self, patterns: Sequence[str]) -> None:
         before, self._accessed = self._accessed, {}
@@ -48,18 +44,20 @@ class LinuxTerminals:
 
     def _watch(self, path: str) -> bool:
         """For one notice only, so that a busy terminal costs one wake-up between scans."""
-        watch = self._libc.inotify_add_watch(self._notices, os.fsencode(path), _IN_ACCESS | _IN_ONESHOT)
-        if watch >= 0:
+        watch = self._notices.watch(path, inotify.ACCESS | inotify.ONESHOT)
+        if watch is not None:
             self._watched[watch] = path
-        return bool(watch >= 0)
+        return watch is not None
 
-    def _read_notices(self) -> None:
-        for watch, mask, _, _ in _EVENT.iter_unpack(os.read(self._notices, _EVENT.size * 256)):
-            if (path := self._watched.pop(watch, None)) and mask & _IN_ACCESS:
-                self._note(path, time.monotonic())
-        self._on_input()
+    def _notice(self, watch: int, mask: int) -> None:
+        if (path := self._watched.pop(watch, None)) and mask & inotify.ACCESS:
+            self._note(path, time.monotonic())
+            self._on_input()
 
     def _note(self, path: str, when: float) -> None:
         self.last_input = max(self.last_input, when)
         if path.startswith("/dev/tty"):
             self.last_console_input = max(self.last_console_input, when)
+
+    def checkup(self) -> Finding:
+        return Finding(AREA, Level.OK, f"Terminals watched for typing: {len(self._accessed or ())}.")

@@ -30,7 +30,7 @@ class _Alarm(Structure):
     )
 
 
-class Desktop:
+class X11:
     """Xlib ends the process when the server goes, which is right for a helper."""
 
     def __init__(self, display: str) -> None:

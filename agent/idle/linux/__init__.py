@@ -1,0 +1,1 @@
+"""What Linux shows of the owner to a service, outside any desktop."""
