@@ -1,7 +1,6 @@
 """Times from input to a frozen job. It runs inside the peer's pool too, so it has only the standard library."""
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -21,7 +20,7 @@ def wait_until(condition: Callable[[], object], every: float = 0.05) -> None:
 
 
 def family(note: Callable[[str], str]) -> str:
-    """A job that keeps two cores busy, with a child and a detached grandchild. `note` makes shell that records a pid."""
+    """A job that keeps two cores busy, with a child and a detached grandchild. `note` gives shell to record a pid."""
     return f"sh -c '{SPIN}' & {note('$!')}\n(setsid sh -c '{SPIN}' & {note('$!')})\n{note('$$')}; wait"
 
 
@@ -49,7 +48,7 @@ def _inside_the_peer(presses: int) -> None:
     on_a_pc = ("condor_master", "condor_startd", "condor_procd", "condor_shared_p")
     names = {int(path.parent.name): path.read_text().strip() for path in Path("/proc").glob("[0-9]*/comm")}
     memory = pss_mb([pid for pid, name in names.items() if name in on_a_pc])
-    _, terminal = os.openpty()
+    (keyboard := Path("/dev/shm/keyboard")).touch()
     (pids := Path("pids").absolute()).write_text("")
     Path("job.sh").write_text(f"#!/bin/sh\n{family(lambda pid: f'echo {pid} >> {pids}')}\n")
     Path("job.sh").chmod(0o755)
@@ -59,7 +58,7 @@ def _inside_the_peer(presses: int) -> None:
     def is_frozen(pid: int) -> bool:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
 
-    times = times_to_freeze(list(map(int, pids.read_text().split())), is_frozen, lambda: os.utime(terminal), presses)
+    times = times_to_freeze(list(map(int, pids.read_text().split())), is_frozen, keyboard.touch, presses)
     print(json.dumps({"memory": memory, "times": times}))
 
 

@@ -135,7 +135,7 @@ def at_rest() -> tuple[float, float]:
 def peer(folder: Path, presses: int) -> tuple[float, list[float]]:
     with tempfile.TemporaryDirectory() as work:
         shutil.copy(freezing.__file__, work)
-        Path(work, "policy").write_text(f"{POLICY}STARTD_HAS_BAD_UTMP = True\n")
+        Path(work, "policy").write_text(f"{POLICY}CONSOLE_DEVICES = shm/keyboard\n")
         command = [str(folder.absolute() / "htcondor"), "run", "--tuned", "--config", "policy", "--"]
         found = json.loads(subprocess.check_output([*command, "python3", "freezing.py", str(presses)], cwd=work))
     return found["memory"], found["times"]
@@ -158,9 +158,9 @@ def main() -> None:
     if options.peer:
         theirs, slow = peer(options.peer, min(options.presses, 20))
         print(f"HTCondor at rest: {theirs:.1f} MB PSS; Fallow takes {memory / theirs:.1f}x")
-        ratio = statistics.median(slow) / statistics.median(times)
+        ratio = (median := statistics.median(slow)) / statistics.median(times)
         print(
-            f"HTCondor, {len(slow)} inputs: median {statistics.median(slow):.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x"
+            f"HTCondor, {len(slow)} inputs: median {median:.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x"
         )
 
 
