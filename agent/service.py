@@ -44,21 +44,22 @@ async def serve(config: Config, invitation: Path | None) -> None:
             run = _open_folder(config.get(settings.RUN), for_guests=False)
             await senses.start(tasks, run, expects_helpers=invitation is None)
             keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts, tasks)
-            machine = Machine(House(description, link, keeper, cache, accounts), senses, execute, tasks)
+            machine = Machine(house := House(description, link, keeper, cache, accounts), senses, execute, tasks)
 
-            def configure(description: Description) -> None:
+            def configure(config: Config, description: Description) -> None:
+                house.configure(config)
                 for warning in description.warnings:
                     log.warning("%s", warning)
                 machine.configure(description, [host().user_name()] if invitation else _in_place(accounts))
 
             def reload() -> None:
                 try:
-                    configure(describe(load(SUBSYSTEM)))
+                    configure(fresh := load(SUBSYSTEM), describe(fresh))
                     log.info("Read the configuration again")
                 except FallowError as error:
                     log.error("The last good policy stays, because of %s", error)
 
-            configure(description)
+            configure(config, description)
             asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, reload)
             await machine.recover()
             for work in (machine.tick(), keeper.keep_in_touch(), link.run(machine.greet, machine.hear)):

@@ -88,11 +88,13 @@ class Computer:
             "HOME": str(folder),
             "TMPDIR": str(folder),
             "FALLOW_CONFIG": str(folder / "fallow.conf"),
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/no-bus",
         }
         self.process = None
 
     def configure(self, config):
-        (self.folder / "fallow.conf").write_text(f"LOCAL_DIR = {self.folder}\nTERMINAL_DEVICES =\n{config}")
+        apart = f"LOCAL_DIR = {self.folder}\nTERMINAL_DEVICES =\nINPUT_DEVICES =\n"
+        (self.folder / "fallow.conf").write_text(apart + config)
 
     def run(self, *command, status=0, **options):
         options = {"cwd": self.work, "env": self.environ, "timeout": 90, **options}

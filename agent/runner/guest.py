@@ -6,21 +6,23 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from agent.description import Description
+from agent.health import Finding
 from agent.link import Link
 from agent.policy.slot import Cause, Slot, review
-from agent.runner import transfers, verdict
+from agent.runner import containment, transfers, verdict
 from agent.runner.cache import InputCache
 from agent.runner.keeper.accounts import Accounts
-from agent.runner.keeper.protocol import Status, Verb
+from agent.runner.keeper.protocol import Abilities, Status, Verb
 from agent.runner.keeping import KeeperLine
 from agent.runner.launch import launch_of
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.classad import ClassAd
+from fallow.config import Config
 from fallow.errors import FallowError
 from fallow.host import Account
 from fallow.moment import Moment
@@ -52,8 +54,33 @@ class House:
     cache: InputCache
     accounts: Accounts | None
     """None if jobs run as the agent's own user."""
-    cpu_share: int = 100
-    """Per cent of each of its cores that a job may use. The owner can change it at any time."""
+    rules: containment.Rules = field(init=False)
+    able: Abilities = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.able = containment.survey(self.keeper.folder) if self.accounts else Abilities()
+
+    def configure(self, config: Config) -> None:
+        """Before anything else, and at each reload. Jobs that are running keep the rules that they started with."""
+        self.rules = containment.Rules.read(config)
+
+    def checkup(self) -> list[Finding]:
+        return containment.checkup(self.rules, self.able, own_users=self.accounts is not None)
+
+    def abilities(self) -> dict[str, bool]:
+        """Attributes for the machine ad."""
+        return containment.attributes(self.rules, self.able, own_users=self.accounts is not None)
+
+    @property
+    def cpu_share(self) -> int:
+        """Per cent of each of its cores that a job may use. The owner can change it at any time."""
+        return self.keeper.cpu_share
+
+    @cpu_share.setter
+    def cpu_share(self, share: int) -> None:
+        if share != self.keeper.cpu_share:
+            self.keeper.cpu_share = share
+            self.keeper.send(Verb.PING)
 
 
 class Guest:

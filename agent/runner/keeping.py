@@ -24,11 +24,13 @@ _START_TIME = 30.0
 
 class KeeperLine:
     def __init__(self, folder: Path, lease: float, accounts: Accounts | None, tasks: asyncio.TaskGroup) -> None:
-        self._folder, self._tasks = folder, tasks
+        self.folder, self._tasks = folder, tasks
         as_root = (str(accounts.first_uid), accounts.in_place_file) if accounts else ()
         self._command = parts.command("fallow-keeper", folder, str(lease), *as_root)
         self._writer: asyncio.StreamWriter | None = None
         self._connecting = asyncio.Lock()
+        self.cpu_share = 100
+        """Goes with every command."""
         self.on_report: Callable[[Report], None] = lambda report: None
         self.on_meeting: Callable[[Report], None] = lambda report: None
         """Called with all that a keeper has, on reaching it again; with nothing, if there is no keeper any more."""
@@ -36,7 +38,7 @@ class KeeperLine:
     async def find(self) -> bool:
         """Reach a keeper that is running, if one is."""
         try:
-            reader, writer = await asyncio.open_connection(sock=host().connect(self._folder / SOCKET), limit=64 << 20)
+            reader, writer = await asyncio.open_connection(sock=host().connect(self.folder / SOCKET), limit=64 << 20)
             greeting = _REPORT.decode(await reader.readuntil())
         except (OSError, EOFError):
             return False
@@ -55,9 +57,9 @@ class KeeperLine:
             pauses, until, again = Backoff(0.01, 0.2), time.monotonic() + _START_TIME, 0.0
             while self._writer is None and not await self.find():
                 if time.monotonic() > until:
-                    raise OSError(f"the keeper does not start: see {self._folder / 'keeper.log'}")
+                    raise OSError(f"the keeper does not start: see {self.folder / 'keeper.log'}")
                 if time.monotonic() > again:  # the first may have met one that was just leaving
-                    host().detach(self._command, self._folder / "keeper.log", os.environ)
+                    host().detach(self._command, self.folder / "keeper.log", os.environ)
                     again = time.monotonic() + 2
                 await asyncio.sleep(pauses.pause())
 
@@ -77,7 +79,7 @@ class KeeperLine:
     def send(self, verb: Verb, job: str = "", launch: Launch | None = None) -> None:
         """Without a keeper this does nothing: `on_meeting` follows, and sets things right."""
         if self._writer:
-            self._writer.write(msgspec.json.encode(Command(verb, job, launch)) + b"\n")
+            self._writer.write(msgspec.json.encode(Command(verb, job, launch, self.cpu_share)) + b"\n")
 
     def measure(self) -> bool:
         """Ask for a full report. False if there is no keeper to give one."""

@@ -16,18 +16,6 @@ DESKTOP = f"include : {EXAMPLES / 'desktop.conf'}\n"
 needs_x = needs("Xvfb", "xdotool")
 
 
-@pytest.fixture
-def display(lab):
-    reading, writing = os.pipe()
-    command = ["Xvfb", "-displayfd", str(writing), "-nolisten", "tcp", "-noreset"]
-    server = subprocess.Popen(command, pass_fds=[writing], stderr=subprocess.DEVNULL)
-    os.close(writing)
-    with open(reading) as told:
-        yield f":{told.readline().strip()}"
-    server.terminate()
-    server.wait()
-
-
 def press(display):
     subprocess.run(["xdotool", "key", "a"], env={**os.environ, "DISPLAY": display}, check=True)
 

@@ -13,6 +13,8 @@ SOCKET = "keeper.sock"
 SILENCE = 15.0
 """An agent that has said nothing for this long counts as gone."""
 
+LOWEST_PRIORITY = 19
+
 Message = TypeVar("Message", "Launch", "Command", "Status")
 
 
@@ -29,8 +31,33 @@ class Verb(StrEnum):
     PING = "ping"
 
 
+class Excess(StrEnum):
+    """What a job was ended for taking too much of."""
+
+    MEMORY = "memory"
+    DISK = "disk"
+    FREE_DISK = "free disk"
+    """It was within its own limit, but the machine was running short."""
+    PROCESSES = "processes"
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What the keeper can do on this machine. The agent finds out in the same way as the keeper, and has no say."""
+
+    cgroup: bool = False
+    controllers: frozenset[str] = frozenset()
+    rival: str | None = None
+    """A cgroup above the jobs that competes with the owner's for the CPU, whatever the jobs' own priority."""
+    private_files: bool = False
+    private_network: bool = False
+    scoped_sockets: bool = False
+
+
 @dataclass
 class Launch:
+    """Sizes are in KiB. A limit of 0 is none."""
+
     command: list[str]
     environment: dict[str, str]
     folder: str
@@ -43,6 +70,16 @@ class Launch:
     guest: int = 0
     """Which of the guest uids it gets."""
     in_place_as: str | None = None
+    attempt_folder: str = ""
+    hidden: list[str] = field(default_factory=list)
+    network: bool = True
+    cpus: int = 0
+    max_memory: int = 0
+    max_processes: int = 0
+    max_disk: int = 0
+    promised_disk: int = 0
+    """What the job may keep even when less than `reserved_disk` is free."""
+    reserved_disk: int = 0
 
 
 @dataclass
@@ -50,6 +87,8 @@ class Command:
     verb: Verb
     job: str = ""
     launch: Launch | None = None
+    cpu_share: int = 100
+    """For every job, from now on: the per cent of each of its cores that it may use."""
 
 
 @dataclass
@@ -71,6 +110,10 @@ class Status:
     user_cpu: float = 0.0
     system_cpu: float = 0.0
     memory: int = 0
+    excess: Excess | None = None
+    needed: int = 0
+    """How much of that it had taken."""
+    allowed: int = 0
 
 
 @dataclass
