@@ -2,15 +2,19 @@
 
 import contextlib
 import functools
+import hashlib
+import os
 import socket
 import sys
 import time
 from pathlib import Path
 
 from agent.idle import HEARTBEAT, RETRY, desktops
-from agent.idle.reports import Report
+from agent.idle.desktops.inhibitors import Inhibitors
+from agent.idle.reports import Report, Watched, server
 from fallow.command import run_command, tell
 from fallow.errors import FallowError
+from fallow.home import user_folder
 from fallow.host import host
 
 _WHILE_BUSY = 0.25
@@ -18,32 +22,51 @@ _WHILE_BUSY = 0.25
 
 
 class _Helper:
-    def __init__(self) -> None:
-        if not (watched := desktops.in_environment()):
-            raise FallowError("Neither WAYLAND_DISPLAY nor DISPLAY is set. Start the helper from inside a desktop.")
-        self.watched = watched
+    def __init__(self, watched: Watched) -> None:
+        self._watched, self._inhibitors = watched, Inhibitors()
 
     @functools.cached_property
     def desktop(self) -> desktops.Desktop:
         """Opened late, so that the agent has heard of a display that never answers."""
-        return desktops.connect(self.watched)
+        return desktops.connect(self._watched)
 
     def report(self, agent: socket.socket) -> None:
         """Until the agent goes."""
         with agent, contextlib.suppress(OSError):
-            agent.sendall(self.watched.encode())
+            agent.sendall(self._watched.encode())
+            touched = False
             while True:
-                idle = self.desktop.idle()
-                agent.sendall(Report(idle).encode())
+                idle = 0.0 if touched else self.desktop.idle()  # the owner does not wait for a second question
+                agent.sendall(Report(idle, self._inhibitors.any).encode())
                 if idle < _WHILE_BUSY:
+                    touched = False
                     time.sleep(_WHILE_BUSY)
                 else:
-                    self.desktop.wait_for_input(idle, HEARTBEAT, agent.fileno())
+                    touched = self.desktop.wait_for_input(idle, HEARTBEAT, agent.fileno())
+
+
+def _watched() -> Watched:
+    if not (watched := desktops.in_environment()):
+        raise FallowError("Neither WAYLAND_DISPLAY nor DISPLAY is set. Start the helper from inside a desktop.")
+    return watched
+
+
+def _is_first(watched: Watched, agent_socket: Path) -> bool:
+    """The lock is in a folder of the user's own, so nobody else can keep a desktop from having a helper."""
+    from fallow import storage
+
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    folder = Path(runtime) if os.access(runtime, os.W_OK) else storage.private_folder(user_folder("state"))
+    duty = os.fsencode(f"{socket.gethostname()} {server(watched.display)} {agent_socket}")
+    return storage.claim(folder, f"fallow-helper-{hashlib.sha256(duty).hexdigest()[:16]}") is not None
 
 
 def serve_session(agent_socket: Path) -> None:
-    """For as long as the session lasts, whichever agents come and go."""
-    helper = _Helper()
+    """For as long as the session lasts, whichever agents come and go. Returns at once if it has a helper already."""
+    if not _is_first(watched := _watched(), agent_socket):
+        tell("This desktop has a helper already.")
+        return
+    helper = _Helper(watched)
     if not agent_socket.exists():
         tell(f"No agent has made {agent_socket} yet. Waiting for one.")
     while True:
@@ -57,7 +80,7 @@ def main() -> int:
     """For the agent that started it, on the socket that it was given."""
 
     def body() -> int:
-        _Helper().report(socket.socket(fileno=int(sys.argv[1])))
+        _Helper(_watched()).report(socket.socket(fileno=int(sys.argv[1])))
         return 0
 
     return run_command(body, prefix="helper")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from agent.idle.reports import Kind, Watched
+from agent.idle.reports import Kind, Watched, server
 
 
 class Login(NamedTuple):
@@ -28,21 +28,15 @@ def unwatched(logins: Iterable[Login], helpers: Iterable[tuple[int, Watched]]) -
     names none is given one that fits, after those that do have taken theirs.
     """
     desktops = [login for login in logins if login.desktop]
-    distinct = {(uid, watched.kind, _server(watched.display)): watched.session for uid, watched in helpers}
+    distinct = {(uid, watched.kind, server(watched.display)): watched.session for uid, watched in helpers}
     for (uid, kind, display), session in sorted(distinct.items(), key=lambda helper: not helper[1]):
         fitting = [
             login
             for login in desktops
             if (login.uid, login.desktop) == (uid, kind)
             and session in ("", login.session)
-            and (kind is Kind.WAYLAND or _server(login.display) in ("", display))
+            and (kind is Kind.WAYLAND or server(login.display) in ("", display))
         ]
         if fitting:
             desktops.remove(max(fitting, key=lambda login: bool(login.display)))
     return desktops
-
-
-def _server(display: str) -> str:
-    """`:0.1` is a screen of the server `:0`."""
-    machine, colon, number = display.rpartition(":")
-    return f"{machine}:{number.partition('.')[0]}" if colon else display

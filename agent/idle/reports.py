@@ -41,3 +41,9 @@ class Report(NamedTuple):
         if not 0 <= float(idle) < 2**53:
             raise ValueError(f"{idle!r} is not an idle time")
         return cls(float(idle), inhibited != b"0")
+
+
+def server(display: str) -> str:
+    """`:0.1` is a screen of the server `:0`."""
+    machine, colon, number = display.rpartition(":")
+    return f"{machine}:{number.partition('.')[0]}" if colon else display

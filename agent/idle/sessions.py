@@ -92,11 +92,11 @@ class Sessions:
 
     async def watch_own_desktop(self, heard: asyncio.Event) -> None:
         """Keep a helper running for the display that the agent itself was started on."""
-        account = host().account(host().user_name())
-        pauses, helper = Backoff(0.1, 60), _Helper(account.uid if account else -1)
-        self._helpers.append(helper)
+        self._helpers.append(helper := _Helper(-1))
+        pauses = Backoff(0.1, 60)
         while True:
             ours, theirs = socket.socketpair()
+            helper.uid = host().peer_uid(ours)
             with theirs:
                 command = parts.command("fallow-helper", str(theirs.fileno()))
                 process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])

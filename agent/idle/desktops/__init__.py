@@ -10,8 +10,8 @@ class Desktop(Protocol):
     def idle(self) -> float:
         """Seconds since the last input. It takes an answer from the desktop, so one that hangs silences its helper."""
 
-    def wait_for_input(self, idle: float, timeout: float, hang_up: int) -> None:
-        """Until there is input later than `idle` told of, or the descriptor `hang_up` is readable."""
+    def wait_for_input(self, idle: float, timeout: float, hang_up: int) -> bool:
+        """Until input that `idle` did not tell of, or until `hang_up` is readable. True if it was surely input."""
 
 
 def in_environment() -> Watched | None:
@@ -24,6 +24,11 @@ def in_environment() -> Watched | None:
 
 
 def connect(watched: Watched) -> Desktop:
-    from agent.idle.desktops.x11 import X11
+    from agent.idle.desktops import mutter, wayland, x11
 
-    return X11(watched.display)
+    if watched.kind is Kind.X11:
+        return x11.X11(watched.display)
+    if (compositor := wayland.Wayland(watched.display)).notifies:
+        return compositor
+    compositor.close()
+    return mutter.Mutter()

@@ -8,6 +8,7 @@ from fallow.errors import FallowError
 
 _NEGATIVE_COMPARISON = 3
 _EVERY_ATTRIBUTE = 0x3F
+_ONLY_IF_EXISTS = 1
 
 
 class _Value(Structure):
@@ -44,6 +45,10 @@ class X11:
         self._display = c_void_p(self._x11.XOpenDisplay(display.encode()))
         if not self._display:
             raise FallowError(f"Cannot open the display {display}. Check DISPLAY and XAUTHORITY.")
+        if self._is_xwayland():
+            raise FallowError(
+                f"The display {display} is XWayland, which sees only part of the desktop's input. Set WAYLAND_DISPLAY."
+            )
         found = c_int()
         self._sync.XSyncInitialize(self._display, byref(c_int()), byref(c_int()))
         counters = self._sync.XSyncListSystemCounters(self._display, byref(found))
@@ -57,7 +62,7 @@ class X11:
         self._sync.XSyncQueryCounter(self._display, self._counter, byref(value))
         return float((value.high << 32 | value.low) / 1000)
 
-    def wait_for_input(self, idle: float, timeout: float, hang_up: int) -> None:
+    def wait_for_input(self, idle: float, timeout: float, hang_up: int) -> bool:
         """Until the counter is below `idle`, which it may be already, or the descriptor `hang_up` is readable."""
         wanted = _Alarm(self._counter, 0, _Value(*divmod(int(idle * 1000) - 1, 2**32)), _NEGATIVE_COMPARISON, events=1)
         alarm = c_ulong(self._sync.XSyncCreateAlarm(self._display, c_ulong(_EVERY_ATTRIBUTE), byref(wanted)))
@@ -65,3 +70,12 @@ class X11:
             select.select([self._x11.XConnectionNumber(self._display), hang_up], [], [], timeout)
         self._sync.XSyncDestroyAlarm(self._display, alarm)
         self._x11.XSync(self._display, c_long(1))  # and discard the events
+        return False  # other events end the wait too, so only the counter can tell
+
+    def _is_xwayland(self) -> bool:
+        """It has an extension to say so since version 23.1. Before that, the names of its devices give it away."""
+        answers = [byref(c_int()) for _ in range(3)]
+        return bool(self._x11.XQueryExtension(self._display, b"XWAYLAND", *answers)) or any(
+            self._x11.XInternAtom(self._display, name, _ONLY_IF_EXISTS)
+            for name in (b"xwayland-keyboard", b"xwayland-pointer")
+        )

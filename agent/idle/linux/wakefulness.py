@@ -44,7 +44,7 @@ class Wakefulness:
 
     def checkup(self) -> list[Finding]:
         if self._failure:
-            text = f"Cannot keep the machine awake for its jobs: {self._failure or 'logind does not answer'}."
+            text = f"Cannot keep the machine awake for its jobs: {str(self._failure) or 'logind does not answer'}."
             remedy = "Run the agent as root on a system with logind, or turn off automatic sleep."
             return [Finding(AREA, Level.WARNING, text, remedy)]
         return [Finding(AREA, Level.OK, "The machine is being kept awake for its jobs.")] if self._wanted else []
@@ -56,7 +56,7 @@ def _inhibit() -> int:
     It blocks, because jeepney's asyncio connection cannot receive a descriptor.
     """
     call = new_method_call(MANAGER, "Inhibit", "ssss", ("sleep", "Fallow", "Jobs are running", "block"))
-    with open_dbus_connection("SYSTEM", enable_fds=True) as bus:
+    with open_dbus_connection("SYSTEM", enable_fds=True, auth_timeout=PATIENCE) as bus:
         [lock] = unwrap_msg(bus.send_and_get_reply(call, timeout=PATIENCE))
     descriptor: int = lock.to_raw_fd()
     os.set_inheritable(descriptor, False)
