@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from agent.health import Finding, Level
 from agent.idle import AREA, HEARTBEAT
@@ -20,6 +21,8 @@ from fallow.service import Backoff
 log = logging.getLogger(__name__)
 
 _SILENT_AFTER = 3 * HEARTBEAT
+_FIRST_WORD = 0.5
+"""Seconds that a new helper has before it counts as silent."""
 _HELPERS_PER_USER = 32
 _SHORTEST_GAP = 0.005
 """Between one helper's reports. It bounds what a flood can cost."""
@@ -28,23 +31,29 @@ _START_A_HELPER = (
 )
 
 
+class _State(Enum):
+    NEW = auto()
+    REPORTING = auto()
+    INHIBITED = auto()
+    SILENT = auto()
+
+
 @dataclass(eq=False)
 class _Helper:
     uid: int
     watched: Watched | None = None
     last_input: float = 0.0
-    inhibited: bool = False
-    silent: bool = True
+    state: _State = _State.NEW
 
     def finding(self) -> Finding:
         account = host().account(str(self.uid))
         desktop = f"{account.name if account else self.uid}'s desktop"
         if self.watched:
             desktop += f" ({self.watched.kind.value}, {self.watched.display})"
-        if self.silent:
+        if self.state is _State.SILENT:
             text = f"{desktop} counts as in use, because its helper is silent: it or the display does not answer."
             return Finding(AREA, Level.FAULT, text, "Check that the display works. If it does, log off and on again.")
-        if self.inhibited:
+        if self.state is _State.INHIBITED:
             return Finding(AREA, Level.OK, f"{desktop} counts as in use, because a program keeps its screen on.")
         return Finding(AREA, Level.OK, f"{desktop} had its last input {time.monotonic() - self.last_input:.0f} s ago.")
 
@@ -58,16 +67,20 @@ class Sessions:
     def last_input(self) -> float:
         return max([self._last_left, *(helper.last_input for helper in self._helpers)])
 
+    def _heard(self) -> list[_Helper]:
+        return [helper for helper in self._helpers if helper.state is not _State.NEW]
+
     def unwatched(self, logins: Sequence[Login]) -> list[Login]:
-        return unwatched(logins, ((helper.uid, helper.watched) for helper in self._helpers if helper.watched))
+        return unwatched(logins, ((helper.uid, helper.watched) for helper in self._heard() if helper.watched))
 
     def why_occupied(self) -> str:
-        if any(helper.silent for helper in self._helpers):
+        states = {helper.state for helper in self._helpers}
+        if _State.SILENT in states:
             return "a desktop is not answering"
-        return "a program is keeping the screen on" if any(helper.inhibited for helper in self._helpers) else ""
+        return "a program is keeping the screen on" if _State.INHIBITED in states else ""
 
     def checkup(self, logins: Sequence[Login]) -> list[Finding]:
-        return [helper.finding() for helper in self._helpers] + [
+        return [helper.finding() for helper in self._heard()] + [
             Finding(AREA, Level.FAULT, f"{login} counts as in use, because no helper reports on it.", _START_A_HELPER)
             for login in self.unwatched(logins)
         ]
@@ -92,7 +105,7 @@ class Sessions:
 
     async def watch_own_desktop(self, heard: asyncio.Event) -> None:
         """Keep a helper running for the display that the agent itself was started on."""
-        self._helpers.append(helper := _Helper(-1))
+        self._helpers.append(helper := _Helper(-1, state=_State.SILENT))
         pauses = Backoff(0.1, 60)
         while True:
             ours, theirs = socket.socketpair()
@@ -107,7 +120,7 @@ class Sessions:
                 writer.close()
                 process.kill()
                 process.wait()
-            if not helper.silent:
+            if helper.state is not _State.SILENT:
                 pauses.reset()
             log.warning("The desktop's helper has ended. The machine counts as in use until another reports.")
             self._fall_silent(helper)
@@ -115,12 +128,12 @@ class Sessions:
             await asyncio.sleep(pauses.pause())
 
     def _fall_silent(self, helper: _Helper) -> None:
-        helper.silent = True
+        helper.state = _State.SILENT
         self._on_change()
 
     async def _listen(self, helper: _Helper, reader: asyncio.StreamReader, heard: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
-        silence = loop.call_later(_SILENT_AFTER, self._fall_silent, helper)
+        silence = loop.call_later(_FIRST_WORD, self._fall_silent, helper)
         try:
             helper.watched = Watched.decode(await reader.readuntil())
             while True:
@@ -136,7 +149,8 @@ class Sessions:
 
     def _hear(self, helper: _Helper, report: Report) -> None:
         last_input = time.monotonic() - report.idle
-        news = helper.silent or helper.inhibited != report.inhibited or abs(last_input - helper.last_input) > 0.1
-        helper.last_input, helper.inhibited, helper.silent = last_input, report.inhibited, False
+        state = _State.INHIBITED if report.inhibited else _State.REPORTING
+        news = state is not helper.state or abs(last_input - helper.last_input) > 0.1
+        helper.last_input, helper.state = last_input, state
         if news:
             self._on_change()

@@ -60,7 +60,7 @@ class Devices:
         present: dict[tuple[int, int], str] = {}
         for pattern in self._patterns:
             for folder in _folders(pattern):  # udev sets a device's permissions after the kernel has made it
-                self._notices.watch(folder, inotify.CREATE | inotify.MOVED_TO | inotify.ATTRIB)
+                self._notices.watch(folder, inotify.CREATE | inotify.DELETE | inotify.MOVED_TO | inotify.ATTRIB)
             for path in glob.glob(pattern):
                 with contextlib.suppress(OSError):
                     facts = os.stat(path)

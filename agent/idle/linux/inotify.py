@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 assert sys.platform == "linux"
 
-ACCESS, ATTRIB, MOVED_TO, CREATE, ONESHOT = 0x1, 0x4, 0x80, 0x100, 0x80000000
+ACCESS, ATTRIB, MOVED_TO, CREATE, DELETE, ONESHOT = 0x1, 0x4, 0x80, 0x100, 0x200, 0x80000000
 _EVENT = struct.Struct("iIII")
 
 

@@ -27,6 +27,7 @@ _NAME = "org.freedesktop.login1"
 MANAGER = DBusAddress("/org/freedesktop/login1", _NAME, f"{_NAME}.Manager")
 _DESKTOPS = {"x11": Kind.X11, "wayland": Kind.WAYLAND, "mir": Kind.WAYLAND}
 _DOUBT_GAP = 10.0
+_LONGEST_PAUSE = 60.0
 
 
 class Logind:
@@ -41,6 +42,7 @@ class Logind:
         self._inhibitors: list[str] = []
         self._failure: Exception | None = None
         self._stale, self._read_at = True, 0.0
+        self._read_by: float | None = None
         self._waiting: asyncio.Timeout | None = None
 
     def why_occupied(self) -> str:
@@ -50,11 +52,13 @@ class Logind:
 
     def doubt(self) -> None:
         """There is no signal when a session begins to close, and a program left behind can keep it closing for days."""
-        if self._waiting and self._waiting.when() is None:
-            self._waiting.reschedule(self._read_at + _DOUBT_GAP)
+        if self._read_by is None:
+            self._read_by = self._read_at + _DOUBT_GAP
+            if self._waiting:
+                self._waiting.reschedule(self._read_by)
 
     async def watch(self) -> None:
-        pauses = Backoff(0.5, 60)
+        pauses = Backoff(0.5, _LONGEST_PAUSE)
         while True:
             try:
                 async with asyncio.timeout(PATIENCE):
@@ -70,15 +74,16 @@ class Logind:
 
     async def _follow(self, bus: DBusConnection) -> None:
         while True:
-            self._stale, self._read_at = False, time.monotonic()
+            self._stale, self._read_at, self._read_by = False, time.monotonic(), None
             try:
                 await self._read(bus)
                 self._settle(None)
             except DBusErrorResponse as error:  # there is no logind, and the bus will say when there is
                 self._settle(error)
+                self._read_by = self._read_at + _LONGEST_PAUSE
             try:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(60 if self._failure else None) as self._waiting:
+                    async with asyncio.timeout_at(self._read_by) as self._waiting:
                         while not self._stale:
                             self._notice(await bus.receive())
             finally:
