@@ -159,9 +159,7 @@ def main() -> None:
         theirs, slow = peer(options.peer, min(options.presses, 20))
         print(f"HTCondor at rest: {theirs:.1f} MB PSS; Fallow takes {memory / theirs:.1f}x")
         ratio = (median := statistics.median(slow)) / statistics.median(times)
-        print(
-            f"HTCondor, {len(slow)} inputs: median {median:.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x"
-        )
+        print(f"HTCondor, {len(slow)} inputs: median {median:.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x")
 
 
 if __name__ == "__main__":
