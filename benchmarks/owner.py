@@ -28,6 +28,7 @@ SUSPEND = KeyboardIdle < 2
 CONTINUE = KeyboardIdle >= 2
 PREEMPT = False
 """
+PEERS_KEYBOARD = "CONSOLE_DEVICES = shm/keyboard\nSLOTS_CONNECTED_TO_KEYBOARD = 9\nSLOTS_CONNECTED_TO_CONSOLE = 9\n"
 OWNERS_PROGRAM = (
     "import time\nt = time.perf_counter()\nfor _ in range(30_000_000): pass\nprint(time.perf_counter() - t)"
 )
@@ -135,7 +136,7 @@ def at_rest() -> tuple[float, float]:
 def peer(folder: Path, presses: int) -> tuple[float, list[float]]:
     with tempfile.TemporaryDirectory() as work:
         shutil.copy(freezing.__file__, work)
-        Path(work, "policy").write_text(f"{POLICY}CONSOLE_DEVICES = shm/keyboard\n")
+        Path(work, "policy").write_text(POLICY + PEERS_KEYBOARD)
         command = [str(folder.absolute() / "htcondor"), "run", "--tuned", "--config", "policy", "--"]
         found = json.loads(subprocess.check_output([*command, "python3", "freezing.py", str(presses)], cwd=work))
     return found["memory"], found["times"]
