@@ -1,6 +1,6 @@
 """Who is logged on, and which of their desktops a helper speaks for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agent.idle.reports import Kind, Watched, server
@@ -20,15 +20,19 @@ class Login(NamedTuple):
         return f"{self.user}'s {'desktop' if self.desktop else 'terminal'} (session {self.session})"
 
 
-def unwatched(logins: Iterable[Login], helpers: Iterable[tuple[int, Watched]]) -> list[Login]:
+def unwatched(logins: Sequence[Login], helpers: Iterable[tuple[int, Watched]]) -> list[Login]:
     """The desktops that none of the helpers, each given with its uid, speaks for.
 
     A helper speaks for one desktop, of its own user and its own kind: XWayland sees only part of a Wayland desktop's
-    input. Desktops that start programs through a service manager do not tell them their session, so a helper that
-    names none is given one that fits, after those that do have taken theirs.
+    input. Desktops that start programs through a service manager tell them no session, or an earlier one. Such a
+    helper is given one that fits, after the others have taken theirs.
     """
     desktops = [login for login in logins if login.desktop]
-    distinct = {(uid, watched.kind, server(watched.display)): watched.session for uid, watched in helpers}
+    current = {login.session for login in logins}
+    distinct = {
+        (uid, watched.kind, server(watched.display)): watched.session if watched.session in current else ""
+        for uid, watched in helpers
+    }
     for (uid, kind, display), session in sorted(distinct.items(), key=lambda helper: not helper[1]):
         fitting = [
             login

@@ -22,6 +22,7 @@ LOGINS = [
     [
         pytest.param([(ADA, WAYLAND, "wayland-0", "desk")], {"desk"}, id="by its session"),
         pytest.param([(ADA, WAYLAND, "wayland-0", "")], {"desk"}, id="started by a service manager"),
+        pytest.param([(ADA, WAYLAND, "wayland-0", "yesterday")], {"desk"}, id="with an earlier session's name"),
         pytest.param([(ADA, X11, ":10.0", "")], {"rdp"}, id="by its display"),
         pytest.param([(ADA, X11, ":0", "desk")], set(), id="XWayland"),
         pytest.param([(ADA, X11, ":99", "rdp")], set(), id="an X server inside the session"),
