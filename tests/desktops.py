@@ -125,9 +125,9 @@ class Xvfb:
 
 
 class Sway:
-    def __init__(self, stage, config="xwayland disable"):
+    def __init__(self, stage, config=""):
         self._stage, self.folder = stage, stage.folder()
-        (self.folder / "config").write_text(config)
+        (self.folder / "config").write_text(f"xwayland disable\n{config}\n")
         user = {}
         if os.geteuid() == 0:  # sway will not run as root
             os.chown(self.folder, NOBODY, NOBODY)
@@ -139,6 +139,12 @@ class Sway:
 
     def press(self):
         assert self._stage.start("wtype", "a", environ=self.environ).wait() == 0
+
+    def open_xwayland(self):
+        """In a window. Returns its process and its display."""
+        command = ["Xwayland", "-displayfd", 1, "-nolisten", "tcp", "-noreset", "-shm"]
+        process = self._stage.start(*command, environ=self.environ, stdout=subprocess.PIPE)
+        return process, f":{int(process.stdout.readline())}"
 
 
 class Mutter:

@@ -12,19 +12,34 @@ import socket
 import struct
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fallow.errors import FallowError
 from fallow.host import host
 
 _EXT, _KDE, _SEAT = "ext_idle_notifier_v1", "org_kde_kwin_idle", "wl_seat"
 _STILL_MS = 250
+_PROBE_TIME = 1.0
 
 # Objects that are the same in every conversation, and opcodes: the places in the protocols' XML files.
 _DISPLAY, _REGISTRY = 1, 2
 _SYNC, _GET_REGISTRY, _BIND, _GET_IDLE_NOTIFICATION, _GET_IDLE_TIMEOUT, _DESTROY = 0, 1, 0, 1, 0, 0
 _ERROR, _DELETE_ID, _GLOBAL, _GLOBAL_REMOVE, _IDLED = 0, 1, 0, 1, 0
 _HEADER, _WORD = struct.Struct("=II"), struct.Struct("=I")
+
+
+class _Seat(NamedTuple):
+    id: int
+    notification: int
+
+
+@dataclass
+class _Probe:
+    notification: int
+    made: float
+    idled: bool = False
 
 
 class Wayland:
@@ -37,9 +52,11 @@ class Wayland:
         self._free_ids: list[int] = []
         self._awaited: int | None = None
         self._globals: dict[int, str] = {}
-        self._notifications: dict[int, int] = {}
-        """By the name of the seat's global."""
+        self._seats: dict[int, _Seat] = {}
+        """By the names of their globals."""
+        self._probe: _Probe | None = None
         self._stirring: set[int] = set()
+        """The notifications that tell of someone now."""
         self._last_input = time.monotonic()
         self._send(_DISPLAY, _GET_REGISTRY, _REGISTRY)
         self._round_trip()
@@ -58,26 +75,56 @@ class Wayland:
     def idle(self) -> float:
         self._watch_seats()
         self._round_trip()
-        return 0.0 if self._stirring or not self._notifications else time.monotonic() - self._last_input
+        if not self._seats:
+            return 0.0
+        self._look_for_inhibitors()
+        return 0.0 if self._stirring else time.monotonic() - self._last_input
 
     def wait_for_input(self, idle: float, timeout: float, hang_up: int) -> bool:
-        if self._socket.fileno() in select.select([self._socket.fileno(), hang_up], [], [], timeout)[0]:
+        deadline, ours = time.monotonic() + timeout, self._socket.fileno()
+        while not self._stirring and (left := deadline - time.monotonic()) > 0:
+            if select.select([ours, hang_up], [], [], left)[0] != [ours]:
+                break
             self._receive()
         return bool(self._stirring)
 
     def _watch_seats(self) -> None:
-        seats = {name for name, interface in self._globals.items() if interface == _SEAT}
-        for name in self._notifications.keys() - seats:
-            self._stirring.discard(notification := self._notifications.pop(name))
-            self._send(notification, _DESTROY)
-        for name in seats - self._notifications.keys():
-            seat, notification = self._bind(name), self._new_id()
-            if self._protocol == _EXT:
-                self._send(self._notifier, _GET_IDLE_NOTIFICATION, notification, _STILL_MS, seat)
-            else:
-                self._send(self._notifier, _GET_IDLE_TIMEOUT, notification, seat, _STILL_MS)
-            self._notifications[name] = notification
+        offered = {name for name, interface in self._globals.items() if interface == _SEAT}
+        for name in self._seats.keys() - offered:
+            self._destroy(self._seats.pop(name).notification)
+            if self._probe:
+                self._destroy(self._probe.notification)
+                self._probe = None
+        for name in offered - self._seats.keys():
+            self._seats[name] = _Seat(seat := self._bind(name), notification := self._notify(seat))
             self._stirring.add(notification)
+
+    def _look_for_inhibitors(self) -> None:
+        """A film begins some time after the click, and an inhibitor need not wake a notification that is idle already.
+
+        But it does keep a new one from going idle.
+        """
+        now = time.monotonic()
+        if self._probe:
+            if now - self._probe.made < _PROBE_TIME:
+                return
+            if not self._probe.idled:
+                self._stirring.add(self._probe.notification)
+                return
+            self._destroy(self._probe.notification)
+        self._probe = _Probe(self._notify(next(iter(self._seats.values())).id), now)
+
+    def _notify(self, seat: int) -> int:
+        notification = self._new_id()
+        if self._protocol == _EXT:
+            self._send(self._notifier, _GET_IDLE_NOTIFICATION, notification, _STILL_MS, seat)
+        else:
+            self._send(self._notifier, _GET_IDLE_TIMEOUT, notification, seat, _STILL_MS)
+        return notification
+
+    def _destroy(self, notification: int) -> None:
+        self._stirring.discard(notification)
+        self._send(notification, _DESTROY)
 
     def _new_id(self) -> int:
         return self._free_ids.pop() if self._free_ids else next(self._new_ids)
@@ -122,12 +169,14 @@ class Wayland:
             self._globals[_WORD.unpack_from(body)[0]] = _unpack_text(body, 4)
         elif (source, opcode) == (_REGISTRY, _GLOBAL_REMOVE):
             self._globals.pop(_WORD.unpack(body)[0], None)
-        elif source in self._notifications.values():
-            if opcode == _IDLED:
-                self._stirring.discard(source)
+        elif opcode == _IDLED:
+            if self._probe and source == self._probe.notification:
+                self._probe.idled = True
+            if source in self._stirring:
+                self._stirring.remove(source)
                 self._last_input = time.monotonic() - _STILL_MS / 1000
-            else:
-                self._stirring.add(source)
+        elif any(source == seat.notification for seat in self._seats.values()):
+            self._stirring.add(source)
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:

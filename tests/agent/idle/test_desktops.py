@@ -1,6 +1,5 @@
 """Helpers on real desktops."""
 
-import os
 import signal
 import socket
 import time
@@ -65,14 +64,22 @@ def test_xwayland_is_never_taken_for_the_desktop(stage, sense):
     sway, sensing = Sway(stage), sense()
     stage.start("wtype", "-s", 60000, environ=sway.environ)  # without a keyboard on the seat, XWayland makes none
     sway.press()
-    reading, writing = os.pipe()
-    stage.start("Xwayland", "-displayfd", writing, "-noreset", "-shm", environ=sway.environ, pass_fds=[writing])
-    os.close(writing)
-    with open(reading) as told:
-        xwayland = {"DISPLAY": f":{int(told.readline())}"}
+    xwayland = {"DISPLAY": sway.open_xwayland()[1]}
     assert "is XWayland" in sensing.helper(xwayland).communicate(timeout=30)[1]
     sensing.hears(sway.environ | xwayland)
     assert "(wayland, wayland-1)" in sensing.said()
+
+
+@needs_sway
+@needs("Xwayland")
+def test_a_window_that_inhibits_idleness_counts_even_if_it_opens_after_the_last_key(stage, sense):
+    sway, sensing = Sway(stage, 'for_window [shell=".*"] inhibit_idle open'), sense()
+    sensing.hears(sway.environ)
+    opened = time.monotonic()
+    film, _ = sway.open_xwayland()
+    until(lambda: sensing.told.keyboard > opened + 1.5)
+    film.terminate()
+    until(lambda: sensing.idle() > 0.7)
 
 
 @needs_x
