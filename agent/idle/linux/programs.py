@@ -26,15 +26,26 @@ class Programs:
     def __init__(self, guest_uids: range) -> None:
         self._guest_uids = guest_uids
         self._known: dict[str, _Process] = {}
+        self._listing: list[str] = []
+        self._names: set[str] = set()
+        self._trusted_until = 0.0
 
     def running(self, names: Sequence[str]) -> str | None:
-        now, before = time.monotonic(), self._known
-        self._known = {pid: _look(pid, before.get(pid), now) for pid in os.listdir("/proc") if pid.isdecimal()}
+        self._refresh()
         for name in names:
-            plain = _plain(name)
-            if any(plain in process.names and self._is_a_persons(int(pid)) for pid, process in self._known.items()):
+            if (plain := _plain(name)) in self._names and any(
+                plain in process.names and self._is_a_persons(int(pid)) for pid, process in self._known.items()
+            ):
                 return name
         return None
+
+    def _refresh(self) -> None:
+        now, listing = time.monotonic(), os.listdir("/proc")
+        if listing != self._listing or now >= self._trusted_until:
+            self._listing = listing
+            self._known = {pid: _look(pid, self._known.get(pid), now) for pid in listing if pid.isdecimal()}
+            self._names = {name for process in self._known.values() for name in process.names}
+            self._trusted_until = min(process.trusted_until for process in self._known.values())
 
     def _is_a_persons(self, pid: int) -> bool:
         """A job that runs in place, or in a pool without root, has a person's uid, but it is below a keeper."""
