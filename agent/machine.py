@@ -1,6 +1,7 @@
 """Joins the sensors, the policy, the guests and the manager. Whatever happens, it is followed by one review."""
 
 import asyncio
+import contextlib
 import logging
 import shutil
 import time
@@ -28,7 +29,8 @@ from fallow.wire.machine import Advert, Forget, Hello, Start, Stop, ToAgent
 log = logging.getLogger(__name__)
 
 _AT_REST = 5.0
-"""How often a machine without jobs is measured, at most. It is measured afresh before it takes a job."""
+"""The tick of a machine that has neither jobs nor recent input. It is measured afresh before it takes a job."""
+_RECENT_INPUT = 60
 _PROGRAMS_EVERY = 2.0
 
 
@@ -44,6 +46,7 @@ class Machine:
         self._in_place: list[str] = []
         self._total = Resources()
         self._measured = self._looked_for_programs = -_AT_REST
+        self._stirred = asyncio.Event()
         self._hour_of_week = 0
         self._busy_program: str | None = None
         senses.on_input = self.review
@@ -76,12 +79,20 @@ class Machine:
 
     async def tick(self) -> None:
         while True:
-            await asyncio.sleep(self.house.description.polling_interval)
-            if self.guests or time.monotonic() - self._measured > _AT_REST - 0.5:
-                self._measure()
-                if not self.house.keeper.measure():
-                    self.senses.sample_load(None)
+            interval = self.house.description.polling_interval
+            if self._is_at_rest():
+                self._stirred.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(max(_AT_REST - interval, 0)):
+                        await self._stirred.wait()
+            await asyncio.sleep(interval)
+            self._measure()
+            if not self.house.keeper.measure():
+                self.senses.sample_load(None)
             self.review()
+
+    def _is_at_rest(self) -> bool:
+        return not self.guests and self.state.ad["KeyboardIdle"] > _RECENT_INPUT
 
     def _measure(self) -> None:
         description, today, self._measured = self.house.description, time.localtime(), time.monotonic()
@@ -134,6 +145,8 @@ class Machine:
         self.state.offer(self._free())
         if self.state.is_news(self._total, self.house.description.update_interval, now):
             self.house.link.send(self._advert(now))
+        if not self._is_at_rest():
+            self._stirred.set()
         self.on_review()
 
     def _free(self, but: Guest | None = None) -> Resources:
@@ -159,6 +172,7 @@ class Machine:
                     message, self.house.description.domain
                 )
                 self.guests.start(message, in_place=in_place)
+                self._stirred.set()
             case Stop(attempt) if guest := self.guests.get(str(attempt)):
                 guest.stop(may_save=message.may_save)
                 self.review()

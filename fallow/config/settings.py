@@ -189,7 +189,7 @@ POLLING_INTERVAL = _agent(
     "POLLING_INTERVAL",
     SECONDS,
     "1",
-    "How often the agent measures the machine and evaluates the policy. Input does not wait for this.",
+    "How often the agent measures the machine and evaluates the policy; at rest, every 5 seconds. Input does not wait.",
 )
 UPDATE_INTERVAL = _agent(
     "UPDATE_INTERVAL",
