@@ -29,8 +29,7 @@ from fallow.wire.machine import Advert, Forget, Hello, Start, Stop, ToAgent
 log = logging.getLogger(__name__)
 
 _AT_REST = 5.0
-"""The tick of a machine that has neither jobs nor recent input. It is measured afresh before it takes a job."""
-_RECENT_INPUT = 60
+"""The tick of a machine that has no jobs and is settled. It is measured afresh before it takes a job."""
 _PROGRAMS_EVERY = 2.0
 
 
@@ -47,6 +46,7 @@ class Machine:
         self._total = Resources()
         self._measured = self._looked_for_programs = -_AT_REST
         self._stirred = asyncio.Event()
+        self._keeper_has_worked, self._keepers_cpu = True, 0.0
         self._hour_of_week = 0
         self._busy_program: str | None = None
         senses.on_input = self.review
@@ -87,12 +87,13 @@ class Machine:
                         await self._stirred.wait()
             await asyncio.sleep(interval)
             self._measure()
-            if not self.house.keeper.measure():
-                self.senses.sample_load(None)
+            if not (self._keeper_has_worked and self.house.keeper.measure()):
+                self.senses.sample_load(self._keepers_cpu)
+            self._keeper_has_worked = bool(self.guests)
             self.review()
 
     def _is_at_rest(self) -> bool:
-        return not self.guests and self.state.ad["KeyboardIdle"] > _RECENT_INPUT
+        return not self.guests and self.state.is_settled(time.time())
 
     def _measure(self) -> None:
         description, today, self._measured = self.house.description, time.localtime(), time.monotonic()
@@ -172,6 +173,7 @@ class Machine:
                     message, self.house.description.domain
                 )
                 self.guests.start(message, in_place=in_place)
+                self._keeper_has_worked = True
                 self._stirred.set()
             case Stop(attempt) if guest := self.guests.get(str(attempt)):
                 guest.stop(may_save=message.may_save)
@@ -188,6 +190,7 @@ class Machine:
 
     def _hear_keeper(self, report: Report) -> None:
         if report.cpu is not None:
+            self._keepers_cpu = report.cpu
             self.senses.sample_load(report.cpu)
         now = self._refresh()
         for guest in self.guests.hear(report):
@@ -195,6 +198,7 @@ class Machine:
             guest.tell_progress(now)
 
     def _meet_keeper(self, report: Report) -> None:
-        self.senses.count_guests_from(report.cpu or 0.0)
+        self._keepers_cpu = report.cpu or 0.0
+        self.senses.count_guests_from(self._keepers_cpu)
         self.guests.meet(report)
         self.review(keeper_is_new=True)

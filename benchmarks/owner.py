@@ -39,7 +39,11 @@ PAIRS = 9
 @contextlib.contextmanager
 def desktop() -> Iterator[str]:
     reading, writing = os.pipe()
-    server = subprocess.Popen(["Xvfb", "-displayfd", str(writing), "-nolisten", "tcp", "-noreset"], pass_fds=[writing])
+    server = subprocess.Popen(
+        ["Xvfb", "-displayfd", str(writing), "-nolisten", "tcp", "-noreset"],
+        pass_fds=[writing],
+        stderr=subprocess.DEVNULL,
+    )
     os.close(writing)
     try:
         with open(reading) as told:
@@ -99,7 +103,7 @@ def slowdown() -> list[float]:
 
 
 def at_rest() -> tuple[float, float]:
-    """MB and per cent of a CPU, for an agent with the default settings that has run jobs, and its keeper."""
+    """MB and per cent of a CPU, for an agent and its keeper, a minute after the last job and the last input."""
 
     def cpu(pids: list[int]) -> float:
         return (
@@ -118,7 +122,7 @@ def at_rest() -> tuple[float, float]:
         )
         subprocess.Popen(["fallow-agent", "helper"], env={**machine.environ, "DISPLAY": display})
         ada.run("fallow", "wait", ada.submit("true", queue="queue 20"))
-        time.sleep(REST / 2)
+        time.sleep(REST + 5)
         keepers = [
             each.pid
             for pid in parts("fallow-keeper")

@@ -11,6 +11,7 @@ from fallow.wire.jobs import Resources
 _LOAD_MEMORY = 30.0
 """Seconds. Load is smoothed over this long, so that a short burst does not flip the policy."""
 _BUSY_LOAD = 0.5
+_SETTLED_AFTER = 60
 _DRIFT = 2.0
 _DRIFT_PAUSE = 15.0
 
@@ -86,6 +87,14 @@ class MachineState:
     def _show_state(self, now: Moment) -> None:
         entered = now.date_of(self._entered)
         self.ad.update({"State": self.state, "EnteredCurrentState": entered, "EnteredCurrentActivity": entered})
+
+    def is_settled(self, now: float) -> bool:
+        """Whether a few seconds more or less of idle time make no difference, so that ticks can be rarer."""
+        if self.ad["KeyboardIdle"] > _SETTLED_AFTER:
+            return True
+        later = self.ad.copy()
+        later.update({name: self.ad[name] + _SETTLED_AFTER for name in ("KeyboardIdle", "ConsoleIdle")})
+        return is_true(later.evaluate("IsOwner", now=now))
 
     def offer(self, free: Resources) -> None:
         self.ad.update({"Cpus": free.cpus, "Memory": free.memory, "Disk": max(free.disk, 0)})
