@@ -1,4 +1,4 @@
-"""The ClassAd expression language. The names in `__all__`, and `fallow.classad.words`, are the public interface.
+"""The ClassAd expression language. The names in `__all__`, `words` and `clauses` are the public interface.
 
 Text becomes tokens (`lexer`), a tree (`parser`, `tree`) and, on first use, closures (`compiler`). The closures look
 names up through `scopes` and compute with `operators` and `functions`, within the budget in `limits`.

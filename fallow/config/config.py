@@ -11,6 +11,7 @@ from fallow.macros.values import evaluate
 
 if TYPE_CHECKING:
     from fallow.classad import Expression
+    from fallow.config.notices import Notice
 
 
 class Config:
@@ -55,6 +56,12 @@ class Config:
         macro = self._table.get(name)
         return macro.origin if macro else None
 
+    def sources(self, name: str) -> list[Macro]:
+        """The written definitions that a macro's value is made from, with its own last."""
+        macro = self._table.get(name)
+        used = sorted(self._expansion(macro)[1].names) if macro else []
+        return [written for each in (*used, name) for written in self._table.written(each)]
+
     def last_line(self, origin: Origin) -> int:
         """Where the definition that starts here ends."""
         return max((reader.last_lines.get(origin, origin.line) for reader in self._readers), default=origin.line)
@@ -76,12 +83,15 @@ class Config:
 
     def notices(self, name: str | None = None) -> list[str]:
         """What an admin should know but that stops nothing: all of it, or what concerns one macro."""
+        found = self.macro_notices()
+        if name is not None:
+            return [notice.text for notice in found if notice.macro.name.lower() == name.lower()]
+        return [*self.warnings, *(notice.text for notice in found)]
+
+    def macro_notices(self) -> "list[Notice]":
         from fallow.config.notices import notices
 
-        found = notices(self._table, [tested for reader in self._readers for tested in reader.names])
-        if name is not None:
-            return [notice.text for notice in found if notice.name.lower() == name.lower()]
-        return [*self.warnings, *(notice.text for notice in found)]
+        return notices(self._table, [tested for reader in self._readers for tested in reader.names])
 
     def _expansion(self, macro: Macro) -> tuple[str, Expander]:
         if macro not in self._expansions:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([KMGT])(?:i?B)?|B)", re.IGNORECASE)
+_PERIOD = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*([smh])", re.IGNORECASE)
+_UNITS = {"s": 1, "m": 60, "h": 3600}
+_LONGEST_PERIOD = 366 * 86400
 _MIB = {"": 2**-20, "K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 
 
@@ -46,6 +49,34 @@ def whole_number(low: int, high: int | None = None) -> Kind[int]:
         return value
 
     return Kind(description, read)
+
+
+def one_of(*words: str) -> Kind[str]:
+    description = f"{', '.join(words[:-1])} or {words[-1]}"
+
+    def read(text: str) -> str:
+        for word in words:
+            if word.lower() == text.lower():
+                return word
+        raise ValueError(f"{quoted(text)} is not one of the choices. Give {description}.")
+
+    return Kind(description, read)
+
+
+def _period(text: str) -> float:
+    found = _PERIOD.fullmatch(text)
+    try:
+        if 0 <= (value := float(found[1]) * _UNITS[found[2].lower()] if found else number(text)) <= _LONGEST_PERIOD:
+            return float(value)
+    except ValueError:
+        pass
+    raise ValueError(f"{quoted(text)} is not a time of up to a year. Give seconds, or a unit as in 30s, 5m or 1h.")
+
+
+def _prefix(text: str) -> str:
+    if text and not (text.isascii() and text.isidentifier()):
+        raise ValueError(f"{quoted(text)} cannot begin a name. Use letters, digits and _, without quotes.")
+    return text
 
 
 def _seconds(text: str) -> float:
@@ -116,5 +147,7 @@ MEBIBYTES = Kind("size in MiB", _mebibytes)
 OPTIONAL_TEXT: Kind[str | None] = Kind("text", lambda text: text or None, may_be_empty=True)
 PATH = Kind("full path", _path)
 PATTERN = Kind("regular expression", _pattern, may_be_empty=True)
+PERIOD = Kind("seconds, or with `s`, `m` or `h`", _period)
+PREFIX = Kind("start of a name", _prefix, may_be_empty=True)
 SECONDS = Kind("seconds", _seconds)
 TEXT = Kind("text", _text)

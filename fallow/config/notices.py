@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fallow.config import settings
+from fallow.config import cron, settings
+from fallow.config.kinds import Setting
 from fallow.config.table import DEFAULTS, ConfigTable
 from fallow.macros import Macro, MacroError
 
@@ -30,8 +31,12 @@ _UNUSED = {
     "the manager matches jobs as things change": (
         "NEGOTIATOR_* PREEMPTION_* CLAIM_WORKLIFE SCHEDD_* COLLECTOR_* SHADOW_* MAX_JOBS_RUNNING JOB_START_*"
     ),
+    "scripts run when they are due, and what they print is published at once, for every slot": (
+        "STARTD_CRON_AUTOPUBLISH STARTD_CRON_CONFIG_VAL STARTD_CRON_LOG_NON_ZERO_EXIT STARTD_CRON_*JOB_LOAD "
+        "STARTD_CRON_*_CONDITION STARTD_CRON_*_METRICS STARTD_CRON_*_RECONFIG STARTD_CRON_*_SLOTS"
+    ),
     "it does not have that feature": (
-        "FLOCK_* STARTD_CRON_* BENCHMARKS_* RUNBENCHMARKS STARTER_* USER_JOB_WRAPPER GROUP_* DOCKER* SINGULARITY* VM_* "
+        "FLOCK_* BENCHMARKS_* RUNBENCHMARKS STARTER_* USER_JOB_WRAPPER GROUP_* DOCKER* SINGULARITY* VM_* "
         "HIBERNATE* WANT_HOLD* PERIODIC_CHECKPOINT JOB_ROUTER_* JOB_TRANSFORM_* SUBMIT_REQUIREMENT_* SYSTEM_PERIODIC_* "
         "SUBMIT_ATTRS SUBMIT_EXPRS APPEND_* MOUNT_UNDER_SCRATCH *CGROUP* USER_CONFIG_FILE CONDOR_ADMIN "
         "MACHINE_RESOURCE_*"
@@ -42,52 +47,62 @@ _MAX_COMPARED = 2000
 
 
 class Notice(NamedTuple):
-    name: str
-    text: str
+    macro: Macro
+    remark: str
+    is_misspelt: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"{self.macro.origin}: {self.macro.name} {self.remark}."
 
 
 def notices(table: ConfigTable, tested: Iterable[str]) -> list[Notice]:
     """`tested` has the names that conditions and includes looked at while the files were read."""
     referred_to = {*tested, *(word for macro in table for word in re.findall(r"\w+", macro.value.lower()))}
     found = []
-    for setting in settings.declared():
+    of_scripts = _script_settings(table)
+    for setting in [*settings.declared(), *of_scripts]:
         expander = table.expander()
         with suppress(MacroError):  # reported when the setting is read
             listed = expander.value(setting.name) or ""
             if macro := table.get(setting.name):
-                found += [
-                    _notice(macro, f"uses $({name}), which is not defined") for name in sorted(expander.undefined)
-                ]
+                found += [Notice(macro, f"uses $({name}), which is not defined") for name in sorted(expander.undefined)]
                 if setting is settings.STARTD_ATTRS:
                     missing = [name for name in setting.kind.read(listed) if not table.lookup(name)]
-                    found += [_notice(macro, f"lists {name}, which is not defined") for name in missing]
+                    found += [Notice(macro, f"lists {name}, which is not defined") for name in missing]
         referred_to |= {*expander.names, *(name.lower() for name in setting.also)}
     idle = [macro for macro in table if _bare(macro) not in DEFAULTS and _bare(macro) not in referred_to]
     found += [
-        _notice(macro, "has no effect in Fallow: the prefixes are STARTD for the agent, MANAGER and TOOL")
+        Notice(macro, "has no effect in Fallow: the prefixes are STARTD for the agent, MANAGER and TOOL")
         for macro in table
         if _bare(macro) in DEFAULTS and macro.name.lower().rpartition(".")[0] not in _PREFIXES
     ]
-    return [*found, *_about_idle(idle[:_MAX_COMPARED])]
+    return [*found, *_about_idle(idle[:_MAX_COMPARED], [setting.name for setting in of_scripts])]
 
 
-def _about_idle(macros: list[Macro]) -> Iterator[Notice]:
-    known = {name: default.name for name, default in DEFAULTS.items()}
+def _script_settings(table: ConfigTable) -> list[Setting[Any]]:
+    listing = settings.STARTD_CRON_JOBLIST
+    try:
+        scripts = listing.kind.read(table.expander().value(listing.name) or "")
+    except MacroError:
+        return []
+    return [cron.of(script, setting) for script in scripts for setting in cron.SETTINGS]
+
+
+def _about_idle(macros: list[Macro], of_scripts: list[str]) -> Iterator[Notice]:
+    known = {name.lower(): name for name in [*(default.name for default in DEFAULTS.values()), *of_scripts]}
     for macro in macros:
         name = _bare(macro)
         reasons = [why for why, names in _UNUSED.items() if any(fnmatchcase(name.upper(), n) for n in names.split())]
+        if script := cron.script_of(name):
+            yield Notice(macro, f"has no effect until {script} is added to STARTD_CRON_JOBLIST")
         # A slip in NEGOTIATOR_INTERVAL also fits NEGOTIATOR_*, but only a very near miss outweighs the table.
-        if close := difflib.get_close_matches(name, known, n=1, cutoff=0.93 if reasons else 0.8):
-            yield _notice(
-                macro, f"is not a setting, and nothing refers to it. Check whether you meant {known[close[0]]}"
-            )
+        elif close := difflib.get_close_matches(name, known, n=1, cutoff=0.93 if reasons else 0.8):
+            remark = f"is not a setting, and nothing refers to it. Check whether you meant {known[close[0]]}"
+            yield Notice(macro, remark, is_misspelt=True)
         elif reasons:
-            yield _notice(macro, f"has no effect in Fallow: {reasons[0]}")
+            yield Notice(macro, f"has no effect in Fallow: {reasons[0]}")
 
 
 def _bare(macro: Macro) -> str:
     return macro.name.lower().rpartition(".")[2]
-
-
-def _notice(macro: Macro, remark: str) -> Notice:
-    return Notice(macro.name, f"{macro.origin}: {macro.name} {remark}.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fallow.config import settings
 from fallow.macros import MacroError, Use
+from fallow.macros.syntax import split_arguments
 
 
 class Tunable(NamedTuple):
@@ -18,6 +19,23 @@ TUNABLES = (
     Tunable("ContinueIdleTime", "5 * $(MINUTE)", "Seconds without input before frozen jobs thaw."),
     Tunable("MaxSuspendTime", "10 * $(MINUTE)", "Seconds that a job stays frozen before it is preempted."),
     Tunable("MaxVacateTime", "600", "Seconds that a preempted job has to exit."),
+    Tunable("WorkdayBeginHour", "8", "When working hours begin, in local time. 8.5 is half past eight."),
+    Tunable("WorkdayEndHour", "17", "When they end."),
+    Tunable("WorkweekFirstDay", "1", "The first working day. Sunday is 0."),
+    Tunable("WorkweekLastDay", "5", "The last working day."),
+    Tunable(
+        "WorkdayBeginMinuteStartJobs",
+        "($(WorkdayBeginHour)) * 60 - 29.5",
+        "The minute of a working day from which no job starts.",
+    ),
+    Tunable(
+        "WorkdayBeginMinuteStopJobs",
+        "($(WorkdayBeginHour)) * 60 - 9.5",
+        "The minute of a working day after which jobs are preempted.",
+    ),
+    Tunable("WorkdayEndMinute", "($(WorkdayEndHour)) * 60 + 0.5", "The minute after which jobs start again."),
+    Tunable("PreemptKeyboardIdleTime", "60", "`Desktop_Idle` preempts for this many seconds after input."),
+    Tunable("PreemptCpuBusyTime", "120", "`Desktop_Idle` preempts after this many seconds of the owner's load."),
     Tunable("BackgroundLoad", "0.3", "The owner's load, in CPUs, up to which the machine is idle."),
     Tunable("HighLoad", "0.5", "The owner's load from which `CPUBusy` is true."),
     Tunable("KeyboardBusy", "(KeyboardIdle < $(MINUTE))", "Someone has just used a desktop or a terminal."),
@@ -79,6 +97,66 @@ def _always_run_jobs(_: str) -> list[str]:
     ]
 
 
+def _dedicated(_: str) -> list[str]:
+    return [*_always_run_jobs(""), "IS_OWNER = False", "JOB_RENICE_INCREMENT = 0"]
+
+
+def _working_hours(arguments: str, *, has_weekend: bool = False) -> list[str]:
+    """Defines RunJobsHours and NoJobsHours. In the gap between them, jobs go on but none starts."""
+    names = ("WorkdayBeginHour", "WorkdayEndHour", "WorkweekFirstDay", "WorkweekLastDay")
+    values = [value.strip() for value in split_arguments(arguments)]
+    if len(values) > len(names):
+        return [
+            "error : give at most the first hour, the last hour, the first day and the last day, as in (8, 17, 1, 5)."
+        ]
+    workday = "ClockDay >= $INT(WorkweekFirstDay) && ClockDay <= $INT(WorkweekLastDay) && "
+    days = workday if has_weekend or any(values[2:]) else ""
+    end = "$INT(WorkdayEndMinute)"
+    return [
+        *(f"{name} = {value}" for name, value in zip(names, values, strict=False) if value),
+        f"RunJobsHours = (!({days}ClockMin >= $INT(WorkdayBeginMinuteStartJobs) && ClockMin <= {end}))",
+        f"NoJobsHours = ({days}ClockMin > $INT(WorkdayBeginMinuteStopJobs) && ClockMin < {end})",
+    ]
+
+
+def _nights_and_weekends(hours: str) -> list[str]:
+    return [
+        *_working_hours(hours, has_weekend=True),
+        *_desktop(""),
+        "START = ($(RunJobsHours) && $(START))",
+        *_preempt_if("NoJobsHours"),
+    ]
+
+
+def _without_suspending(start: str, preempt: str) -> list[str]:
+    return [
+        *_always_run_jobs(""),
+        *(f"{setting.name} = {setting.default}" for setting in (settings.IS_OWNER, settings.MAXJOBRETIREMENTTIME)),
+        f"START = {start}",
+        f"PREEMPT = {preempt}",
+    ]
+
+
+def _desktop_hours(hours: str) -> list[str]:
+    return [*_working_hours(hours), *_without_suspending("$(RunJobsHours)", "$(NoJobsHours)")]
+
+
+def _desktop_idle(hours: str) -> list[str]:
+    return [
+        *(_working_hours(hours) if hours else ()),
+        *_without_suspending(
+            "(KeyboardIdle > $(StartIdleTime) && $(CPUIdle))",
+            "(KeyboardIdle < $(PreemptKeyboardIdleTime) || $(CpuBusyTimer) > $(PreemptCpuBusyTime))",
+        ),
+        "if defined RunJobsHours",
+        "START = ($(START) || $(RunJobsHours))",
+        "endif",
+        "if defined NoJobsHours",
+        "PREEMPT = ($(PREEMPT) && $(NoJobsHours))",
+        "endif",
+    ]
+
+
 def _preempt_if(condition: str) -> list[str]:
     if not condition:
         return ["error : Preempt_If needs an expression, or the name of a macro that holds one, in parentheses."]
@@ -96,15 +174,19 @@ def _limit_job_runtimes(seconds: str) -> list[str]:
 
 POLICIES: dict[str, Callable[[str], list[str]]] = {
     "Always_Run_Jobs": _always_run_jobs,
+    "Dedicated": _dedicated,
     "Desktop": _desktop,
+    "Desktop_Hours": _desktop_hours,
+    "Desktop_Idle": _desktop_idle,
     "Limit_Job_Runtimes": _limit_job_runtimes,
+    "Nights_And_Weekends": _nights_and_weekends,
     "Preempt_If": _preempt_if,
     "Preempt_If_Runtime_Exceeds": _limit_job_runtimes,
     "UWCS_Desktop": _uwcs_desktop,
 }
 
 _IGNORED_CATEGORIES = ("role", "feature", "security", "upgrade", "experimental")
-_IGNORED_POLICY_PREFIXES = ("desktop_", "hold_if_", "preempt_if_", "want_hold_if", "startd_publish_", "onlyregistered")
+_IGNORED_POLICY_PREFIXES = ("hold_if_", "preempt_if_", "want_hold_if", "startd_publish_", "onlyregistered")
 _ALWAYS_DEFINED_FEATURES = ("policy_expr_fragments", "uwcs_desktop_policy_values")
 
 
@@ -113,6 +195,8 @@ def template_text(use: Use) -> str | None:
     category, name = use.category.lower(), use.name.lower()
     if category == "feature" and name in _ALWAYS_DEFINED_FEATURES:
         return ""
+    if (category, name) == ("feature", "policy_hours_to_start"):
+        return "\n".join(_working_hours(", ".join(use.arguments)))
     if category in _IGNORED_CATEGORIES:
         return None
     if category != "policy":

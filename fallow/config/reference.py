@@ -1,6 +1,6 @@
 """Prints the settings reference: `python -m fallow.config.reference > docs/settings.md`."""
 
-from fallow.config import settings
+from fallow.config import cron, settings
 from fallow.config.policy import TUNABLES
 
 _INTRODUCTION = """\
@@ -14,7 +14,7 @@ such as `5 * 60`. Sizes can have a unit, such as `2GiB`. Commas or spaces separa
 
 def page() -> str:
     lines = [_INTRODUCTION]
-    for title, section in settings.SECTIONS.items():
+    for title, section in [*settings.SECTIONS.items(), ("Each script", cron.SETTINGS)]:
         lines += _heading(title, "Setting", "Type", "Default", "Meaning")
         for setting in section:
             older = "".join(f" The items of `{name}` are added." for name in setting.also)

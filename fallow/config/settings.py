@@ -116,6 +116,9 @@ STARTD_ATTRS = _machine(
     "Macros to add to the machine ad. Each holds an expression, so text needs double quotes.",
     also=("STARTD_EXPRS",),
 )
+STARTD_CRON_JOBLIST = _machine(
+    "STARTD_CRON_JOBLIST", LIST, "", "Names for the [scripts](#each-script) whose output is added to the machine ad."
+)
 
 _policy = _Section("Policy")
 

@@ -33,12 +33,25 @@ class ConfigTable(MacroTable):
         super().__init__()
         self._prefix = f"{subsystem.lower() or 'tool'}."
         self._environ = environ
+        self._written: dict[str, list[Macro]] = {}
         found = {**detectors(subsystem, environ), "HOSTNAME": self._short_hostname}
         self._detectors = {name.lower(): (name, detect) for name, detect in found.items()}
 
     def get(self, name: str) -> Macro | None:
         key = name.lower().removeprefix(self._prefix)
         return super().get(self._prefix + key) or super().get(key) or DEFAULTS.get(key) or self._detect(key)
+
+    def define(self, name: str, value: str, origin: Origin) -> None:
+        super().define(name, value, origin)
+        extends = (macro := super().get(name)) and macro.value != value
+        earlier = self._written.get(name.lower(), []) if extends else []
+        earlier.append(Macro(name, value, origin))
+        self._written[name.lower()] = earlier
+
+    def written(self, name: str) -> list[Macro]:
+        """A macro's last definition and the earlier ones that it extends, each as it was written."""
+        macro = self.get(name)
+        return self._written.get(macro.name.lower(), []) if macro else []
 
     def spellings(self, name: str) -> Collection[str]:
         # In `STARTD.START = $(START) && ...`, the agent would otherwise find the new definition inside itself.
