@@ -49,15 +49,15 @@ class Machine:
         senses.on_input = self.review
         house.keeper.on_report, house.keeper.on_meeting = self._hear_keeper, self._meet_keeper
 
-    def configure(self, description: Description, in_place: list[str]) -> None:
+    def configure(self, description: Description, in_place: list[str], found: Mapping[str, object]) -> None:
         self.house.description, self._in_place = description, in_place
         self.senses.watch_devices(description.input_devices)
-        self.describe({})
+        self.describe(found)
 
     def describe(self, found: Mapping[str, object]) -> None:
-        """Make the ad afresh. What the admin's scripts have found never replaces what the agent knows."""
+        """Make the ad afresh. What the admin's scripts have found replaces STARTD_ATTRS of the same name."""
         self.state.ad = ad = self.house.description.ad.copy()
-        ad.update({name: value for name, value in found.items() if name not in ad})
+        ad.update(found)
         ad.update({"InPlaceUsers": ",".join(self._in_place), **self.house.abilities()})
         self.apply_wishes()
         self.house.link.send(self._advert(clock.now()))

@@ -7,6 +7,9 @@ import stat
 from pathlib import Path
 
 from agent import doctor, membership
+from agent.advice import misspellings
+from agent.cron import Cron
+from agent.cron.script import scripts
 from agent.description import describe
 from agent.health import Finding
 from agent.idle.senses import Senses
@@ -61,6 +64,7 @@ async def serve(config: Config, invitation: Path | None) -> None:
             ):
                 tasks.create_task(work)
             await stop
+            setup.cron.close()
             await wishes.save_ledger()
             raise _StopError
     except* _StopError:
@@ -73,13 +77,17 @@ class _Setup:
     def __init__(self, machine: Machine, *, is_local: bool) -> None:
         self._machine, self._is_local = machine, is_local
         self._failure: str | None = None
+        self.cron: Cron = Cron(lambda: machine.describe(self.cron.attributes))
 
     def apply(self, config: Config) -> None:
         description, house = describe(config), self._machine.house
+        scripts(config)  # so that a mistake there is found before anything has changed
         house.configure(config)
-        for warning in description.warnings:
+        self.cron.configure(config)
+        for warning in (*description.warnings, *misspellings(config, description.ad)):
             log.warning("%s", warning)
-        self._machine.configure(description, [host().user_name()] if self._is_local else _in_place(house.accounts))
+        in_place = [host().user_name()] if self._is_local else _in_place(house.accounts)
+        self._machine.configure(description, in_place, self.cron.attributes)
 
     def reload(self) -> None:
         try:
@@ -92,7 +100,7 @@ class _Setup:
             log.info("Read the configuration again")
 
     async def diagnose(self) -> list[Finding]:
-        return await doctor.diagnose(self._machine, self._failure)
+        return [*await doctor.diagnose(self._machine, self._failure), *self.cron.checkup()]
 
 
 class _StopError(Exception):

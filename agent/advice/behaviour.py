@@ -97,7 +97,7 @@ class _Judge:
         blamed = "SUSPEND WANT_SUSPEND PREEMPT MAXJOBRETIREMENTTIME"
         fix = "SUSPEND needs WANT_SUSPEND to be true. PREEMPT needs it to be false, and waits for MAXJOBRETIREMENTTIME."
         if not self._heeds:
-            text, fix = "Jobs take no notice of the owner.", "That is right for a dedicated node, and not for a desk."
+            text, fix = "Jobs take no notice of the owner.", "That is fine if nobody uses the machine while they run."
             yield self._problem(Severity.NOTE, "ignores-owner", "START", text, fix)
         elif best.waited >= _STAY:
             text = f"The machine is never freed: a job still runs after the owner has worked for {_span(_STAY)}."

@@ -31,7 +31,8 @@ LIVE = ClassAd(
         **OWNERS,
         **dict.fromkeys(("Disk", "TotalDisk"), 1),
         **dict.fromkeys(("RemoteOwner", "RemoteUser", "InPlaceUsers"), "ada"),
-        "DynamicSlot": True,
+        **dict.fromkeys(("HasSlotUsers", "HasJobCgroups", "HasMemoryLimit", "HasCpuLimit", "HasPrivateTmp"), True),
+        **dict.fromkeys(("HasDisplayIsolation", "HasJobNetwork", "DynamicSlot"), True),
     }
 )
 """All that a running agent adds to the description."""

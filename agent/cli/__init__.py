@@ -7,6 +7,7 @@ import click
 
 from agent.cli import owner
 from agent.cli.doctor import doctor
+from agent.cli.policy import policy
 from fallow.command import run_group, tell
 from fallow.config import load, settings
 from fallow.service import end_with_starter, installed_config, start_logging
@@ -51,7 +52,7 @@ def helper() -> None:
     serve_session(installed_config().get(settings.RUN) / HELPER_SOCKET)
 
 
-for command in (*owner.COMMANDS, doctor):
+for command in (*owner.COMMANDS, doctor, policy):
     agent.add_command(command)
 
 

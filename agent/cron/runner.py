@@ -59,13 +59,12 @@ class Runner:
             self._stopped.wait(max(pause, back_off))
 
     def _run(self, began: float) -> None:
-        try:
-            running = process.start(self.script)
-        except (OSError, ValueError, FallowError) as error:
-            raise ScriptError(f"cannot be started: {error}.") from None
-        output = Output(self.script.prefix, self._reserved)
+        running, output = self._start(), Output(self.script.prefix, self._reserved)
         try:
             errors = self._follow(running, output, began)
+        except ScriptError as error:
+            self._publish(Result({}, str(error)))  # now, since a process that is stuck in the kernel is slow to die
+            raise
         finally:
             status = running.end()
         if status < 0:
@@ -76,6 +75,17 @@ class Runner:
         if status and not output.batches:
             raise ScriptError(failure)
         self._publish(Result(self._stamped(output), failure if status else output.complaint))
+
+    def _start(self) -> process.Process:
+        stuck = Result({}, "cannot be started: its file system does not answer.")
+        watch = threading.Timer(max(self.script.timeout, _BURST), self._publish, [stuck])
+        watch.start()
+        try:
+            return process.start(self.script)
+        except (OSError, ValueError, FallowError) as error:
+            raise ScriptError(f"cannot be started: {error}.") from None
+        finally:
+            watch.cancel()
 
     def _follow(self, running: process.Process, output: Output, began: float) -> bytes:
         """Until the script exits. Returns the end of its standard error."""

@@ -99,3 +99,34 @@ def test_preempt_if_overrides_suspension_and_retirement(read, argument):
 def test_preempt_if_needs_a_condition(read):
     with pytest.raises(FileError, match=r"line 1.*needs an expression"):
         read("use POLICY : Preempt_If")
+
+
+@pytest.mark.parametrize(
+    ("template", "day", "clock", "idle", "starts", "preempts"),
+    [
+        ("Nights_And_Weekends", 1, "7:29", 3600, True, False),
+        ("Nights_And_Weekends", 1, "7:30", 3600, False, False),
+        ("Nights_And_Weekends", 1, "7:51", 3600, False, True),
+        ("Nights_And_Weekends", 5, "17:01", 3600, True, False),
+        ("Nights_And_Weekends", 6, "12:00", 3600, True, False),
+        ("Nights_And_Weekends", 6, "12:00", 0, False, False),
+        ("Nights_And_Weekends(9, 12 + 8.5, 1, 6)", 6, "20:15", 3600, False, True),
+        ("Desktop_Hours", 0, "12:00", 3600, False, True),
+        ("Desktop_Hours", 0, "22:00", 0, True, False),
+        ("Desktop_Hours(8, 17, 1, 5)", 0, "12:00", 0, True, False),
+        ("Desktop_Idle", 0, "22:00", 0, False, True),
+        ("Desktop_Idle(8, 17)", 0, "22:00", 0, True, False),
+        ("Desktop_Idle(8, 17)", 1, "12:00", 0, False, True),
+        ("Desktop_Idle(8, 17)", 1, "12:00", 3600, True, False),
+        ("Dedicated", 1, "12:00", 0, True, False),
+    ],
+)
+def test_policies_by_the_clock(read, template, day, clock, idle, starts, preempts):
+    config, (hour, minute) = read(f"use POLICY : {template}"), map(int, clock.split(":"))
+    facts = {"ClockDay": day, "ClockMin": hour * 60 + minute, "KeyboardIdle": idle}
+    assert [decide(config, name, **facts) for name in ("START", "PREEMPT")] == [starts, preempts]
+
+
+def test_working_hours_can_be_set_before_the_template(read):
+    config = read("WorkdayEndHour = 20\nuse POLICY : Nights_And_Weekends")
+    assert decide(config, "START", ClockDay=1, ClockMin=19 * 60) is False

@@ -73,6 +73,8 @@ def test_a_bad_value_stops_only_what_needs_it(read):
         ("STARTD_ATTRS = Room", "lists Room, which is not defined"),
         ("NUM_CPUS = 1$(Zero)", "uses $(zero), which is not defined"),
         ("NUM CPUS = 2", "a name cannot have spaces"),
+        ("STARTD_CRON_GPU_PERIOD = 5m", "until GPU is added to STARTD_CRON_JOBLIST"),
+        ("STARTD_CRON_GPU_SLOTS = 1", "for every slot"),
         ("warning : ask IT first", "ask IT first"),
     ],
 )
