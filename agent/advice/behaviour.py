@@ -37,11 +37,16 @@ def misbehaviour(config: Config, ad: ClassAd) -> list[Problem]:
         start_was_true |= week.start_was_true
         if week.starts:
             problems = list(judge.problems(world, week))
-            codes = {problem.code for problem in problems}
-            found = problems if found is None else [problem for problem in found if problem.code in codes]
+            found = problems if found is None else _in_both(found, problems)
             if not found:
                 break
     return [judge.never_starts(start_was_true, is_sure=worlds.are_all)] if found is None else found
+
+
+def _in_both(these: list[Problem], those: list[Problem]) -> list[Problem]:
+    """Each in its milder form."""
+    pairs = ((this, that) for this in these for that in those if this.code == that.code)
+    return [max(pair, key=lambda problem: list(Severity).index(problem.severity)) for pair in pairs]
 
 
 class _Judge:

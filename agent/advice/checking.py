@@ -1,6 +1,5 @@
 """All the checks of a policy, in order."""
 
-import re
 from collections.abc import Iterator
 
 from agent.advice.behaviour import misbehaviour
@@ -9,9 +8,6 @@ from agent.advice.problem import Problem, Severity
 from agent.advice.spelling import unknown_names
 from fallow.classad import ClassAd
 from fallow.config import Config
-from fallow.macros import Origin
-
-_WARNING = re.compile(r"(.*?), line (\d+)(?:, use .*?, line \d+)?: (.*)", re.DOTALL)
 
 
 def check(config: Config, ad: ClassAd) -> list[Problem]:
@@ -23,8 +19,8 @@ def check(config: Config, ad: ClassAd) -> list[Problem]:
 
 
 def _notices(config: Config) -> Iterator[Problem]:
-    for found in filter(None, map(_WARNING.fullmatch, config.warnings)):
-        yield Problem.at(Origin(found[1], int(found[2])), Severity.WARNING, "notice", found[3])
+    for warning in config.warnings:
+        yield Problem.from_message(warning, Severity.WARNING, "notice")
     for macro, remark, is_misspelt in config.macro_notices():
         severity, code = (Severity.FAULT, "unknown-setting") if is_misspelt else (Severity.WARNING, "notice")
         text, _, fix = f"{macro.name} {remark}.".partition(". ")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from agent.advice.problem import Problem, Severity, blame
 from agent.advice.spelling import nearest
-from agent.advice.vocabulary import CHOICES, JOB, LIVE, MEASURED, ONLY_IN_HTCONDOR, expressions
+from agent.advice.vocabulary import CHOICES, JOB, LIVE, MEASURED, ONLY_IN_HTCONDOR, POLICY, expressions
 from fallow.classad import ERROR, ClassAd, Expression, Value, is_true, parse, unparse
 from fallow.classad.clauses import attribute, bad_calls, clauses, comparison, mentions, operands
 from fallow.config import Config
@@ -71,7 +71,8 @@ def _flaws(clause: Expression, sample: ClassAd) -> list[_Flaw]:
         return inner
     if split:
         return list(_contradictions(clause, sample)) if split.operator == "&&" else []
-    flaw = _bad_test(clause, test, sample) if (test := _test(clause)) else _bad_types(clause, sample)
+    test = _test(clause)
+    flaw = (_bad_test(clause, test, sample) if test else None) or _bad_types(clause, sample)
     return [flaw] if flaw else []
 
 
@@ -176,7 +177,8 @@ def _values(tests: list[_Test], sample: ClassAd) -> Sequence[Value]:
     if key in CHOICES:
         return CHOICES[key]
     kind = tests[0].term.evaluate(sample, JOB)
-    if not attribute(tests[0].term) or not isinstance(kind, int | float | str):
+    is_computed = not attribute(tests[0].term) or key.upper() in POLICY or isinstance(sample.get(key), Expression)
+    if is_computed or not isinstance(kind, int | float | str):
         return [*numbers, *words, "", True, False]
     if isinstance(kind, str):
         return [*words, ""]

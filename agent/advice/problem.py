@@ -10,6 +10,7 @@ from fallow.config.table import DEFAULT
 from fallow.macros import Macro, Origin
 
 _IN_TEMPLATE = re.compile(r"(.*?), line (\d+), use \w+:")
+_PLACED = re.compile(r"(.*?), line (\d+)(?:, use .*?, line \d+)?: (.*)", re.DOTALL)
 _WORD = re.compile(r"[\w.]+")
 
 
@@ -35,6 +36,13 @@ class Problem(Struct, frozen=True):
         if found := _IN_TEMPLATE.match(origin.file):
             origin = Origin(found[1], int(found[2]))
         return cls(severity, code, origin.file, origin.line, text, fix)
+
+    @classmethod
+    def from_message(cls, message: str, severity: Severity, code: str) -> "Problem":
+        """For a message that may begin with its file and line."""
+        if found := _PLACED.fullmatch(message):
+            return cls(severity, code, found[1], int(found[2]), found[3], "")
+        return cls.at(Origin("<Configuration>", 0), severity, code, message)
 
     @property
     def origin(self) -> Origin:

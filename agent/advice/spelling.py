@@ -4,13 +4,19 @@ import difflib
 from collections.abc import Iterable, Iterator
 
 from agent.advice.problem import Problem, Severity, blame
-from agent.advice.vocabulary import JOB, LIVE, expressions
+from agent.advice.vocabulary import CHOICES, JOB, LIVE, expressions
 from fallow.classad import ClassAd
 from fallow.classad.clauses import FUNCTION_NAMES, Mention, bad_calls, mentions
 from fallow.config import Config, cron, settings
 from fallow.config.policy import TUNABLES
 
 _NEAR, _VERY_NEAR = 0.8, 0.88
+_MEANT = {
+    **{str(word).lower(): f'"{word}"' for word in (*CHOICES["state"], *CHOICES["activity"], "LINUX", "WINDOWS")},
+    **dict.fromkeys(("yes", "on"), "True"),
+    **dict.fromkeys(("no", "off"), "False"),
+}
+"""Words that are values and not names."""
 _Verdict = tuple[Severity, str, str]
 
 
@@ -25,8 +31,10 @@ def unknown_names(config: Config, ad: ClassAd) -> list[Problem]:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = _NEAR) -> str | None:
-    spellings = {name.lower(): name for name in known}
-    return next((spellings[key] for key in difflib.get_close_matches(word.lower()[:100], spellings, 1, cutoff)), None)
+    """The same letters in another order are always near enough."""
+    word, spellings = word.lower()[:100], {name.lower(): name for name in known}
+    shuffled = [key for key in spellings if sorted(key) == sorted(word)]
+    return next((spellings[key] for key in shuffled or difflib.get_close_matches(word, spellings, 1, cutoff)), None)
 
 
 def _unknown_names(config: Config, ad: ClassAd) -> Iterator[Problem]:
@@ -51,6 +59,7 @@ def _about_call(function: str) -> tuple[str, str]:
 class _Speller:
     def __init__(self, config: Config, ad: ClassAd) -> None:
         self._config, self._machine = config, ClassAd({**LIVE, **ad})
+        self._listed = {name.lower() for name in config.get(settings.STARTD_ATTRS)}
         scripts = config.get(settings.STARTD_CRON_JOBLIST)
         self._prefixes = {config.get(cron.of(script, cron.PREFIX)).lower() for script in scripts}
 
@@ -58,7 +67,7 @@ class _Speller:
         scope, name = mention
         if scope == "target":
             return None if name in JOB else self._of_the_job(name)
-        if name in self._machine or (name in JOB and not scope):
+        if name in self._machine or name.lower() in self._listed or (name in JOB and not scope):
             return None
         if any(prefix and name.lower().startswith(prefix) for prefix in self._prefixes):
             return None
@@ -70,7 +79,7 @@ class _Speller:
         return self._of_nobody(scope, name)
 
     def _of_the_job(self, name: str) -> _Verdict | None:
-        if name in self._machine and name.lower() not in map(str.lower, self._config.get(settings.STARTD_ATTRS)):
+        if name in self._machine and name.lower() not in self._listed:
             return Severity.FAULT, f"TARGET is the job here, and {name} is the machine's.", f"Write MY.{name}."
         if guess := nearest(name, JOB, _VERY_NEAR):
             return Severity.WARNING, f"Jobs have no {name} unless their submit file adds it.", f"Write TARGET.{guess}."
@@ -78,6 +87,8 @@ class _Speller:
 
     def _of_nobody(self, scope: str, name: str) -> _Verdict | None:
         text = f"The machine has no attribute {name}."
+        if name.lower() in _MEANT:
+            return Severity.FAULT, text, f"Write {_MEANT[name.lower()]}."
         macros = [*(tunable.name for tunable in TUNABLES), *(macro.name for macro in self._config.changes())]
         fixes = {**{macro: f"$({macro})" for macro in macros}, **{known: known for known in (*JOB, *self._machine)}}
         if "" in self._prefixes:  # a script without a prefix can print any name

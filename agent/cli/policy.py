@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fallow.command import one_line
+from fallow.errors import FallowError
 
 if TYPE_CHECKING:
     from agent.advice.problem import Problem
@@ -73,6 +74,8 @@ def _problems(file: Path | None) -> "list[Problem]":
         return checking.check(config, describe(config).ad)
     except FileError as error:
         return [Problem.at(error.origin, Severity.FAULT, "unreadable", error.message)]
+    except FallowError as error:
+        return [Problem.from_message(str(error), Severity.FAULT, "unreadable")]
 
 
 def _print_json(data: object) -> None:
