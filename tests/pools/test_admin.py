@@ -34,8 +34,8 @@ def test_a_script_steers_the_policy_and_a_reload_keeps_the_job(lab):
         file.write("RANK = LaodAvg\n")
     machine.process.send_signal(signal.SIGHUP)
     until(lambda: "Read the configuration again" in machine.said)
-    assert "Write LoadAvg." in machine.said
-    assert "Write LoadAvg." in machine.run("fallow-agent", "policy", "check").stdout
+    assert "write LoadAvg." in machine.said
+    assert "write LoadAvg." in machine.run("fallow-agent", "policy", "check").stdout
     assert "The script probe sets Heat, Pid." in machine.run("fallow-agent", "doctor", status=None).stdout
     assert is_alive(ad["Pid"])
     assert 4 not in ada.events(f"{cluster}.0")

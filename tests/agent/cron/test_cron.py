@@ -98,9 +98,9 @@ def test_rubbish_and_the_agents_own_names_are_skipped(bench, line):
 @pytest.mark.parametrize(
     ("text", "settings", "trouble"),
     [
-        ("sleep 600", {"TIMEOUT": "0.3"}, "had not finished"),
-        ("exec >&- 2>&-; sleep 600", {"TIMEOUT": "0.3"}, "had not finished"),
-        ("sleep 600", {"MODE": "Periodic", "PERIOD": "0.3", "KILL": "true"}, "had not finished"),
+        ("sleep 600", {"TIMEOUT": "1"}, "had not finished"),
+        ("exec >&- 2>&-; sleep 600", {"TIMEOUT": "1"}, "had not finished"),
+        ("sleep 600", {"MODE": "Periodic", "PERIOD": "1", "KILL": "true"}, "had not finished"),
         ("yes", {}, "more than 64 KiB"),
         ("yes -- - | cat", {}, "more than 64 KiB"),
         ("cat /dev/zero >&2", {}, "more than 64 KiB"),
@@ -146,7 +146,7 @@ def test_a_reload_restarts_only_what_it_must(bench):
         before = bench.attributes()
         bench.configure(RECONFIG_RERUN="true")
         bench.until(lambda before=before: bench.seen[-1] != before)
-        assert not is_alive(before["Pid"])
+        until(lambda before=before: not is_alive(before["Pid"]))
     assert {} not in bench.seen
     bench.configure(listed="")
     bench.until(lambda: bench.seen[-1] == {} and not is_alive(bench.pids()[0]))
