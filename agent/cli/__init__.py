@@ -48,8 +48,9 @@ def helper() -> None:
     """Report this desktop's idle time to the agent. Start it in each X11 session."""
     from agent.idle import HELPER_SOCKET
     from agent.idle.helper import serve_session
+    from agent.local.client import socket_folder
 
-    serve_session(installed_config().get(settings.RUN) / HELPER_SOCKET)
+    serve_session(socket_folder() / HELPER_SOCKET)
 
 
 for command in (*owner.COMMANDS, doctor, policy):

@@ -1,5 +1,6 @@
 """Calling the agent."""
 
+import os
 import socket
 from pathlib import Path
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from agent.local.messages import SOCKET, Ads, Diagnosis, Refused, Reply, Request, Status
+from fallow.client.places import POOL_VARIABLE, LocalPool, personal_pool
 from fallow.config import load, settings
 from fallow.errors import FallowError
 from fallow.host import host
@@ -21,9 +23,12 @@ class NoAgentError(FallowError):
 
 
 def socket_folder() -> Path:
-    """That of an agent which this user runs, if there is one, and otherwise the installed agent's."""
-    own = load("STARTD").get(settings.RUN)
-    return own if (own / SOCKET).exists() else installed_config().get(settings.RUN)
+    """Of the first agent among: the throwaway pool's, this user's own, the installed one and the personal pool's."""
+    if throwaway := os.environ.get(POOL_VARIABLE):
+        return LocalPool(Path(throwaway)).run
+    installed = installed_config().get(settings.RUN)
+    folders = (load("STARTD").get(settings.RUN), installed, personal_pool().run)
+    return next((folder for folder in folders if os.path.exists(folder / SOCKET)), installed)
 
 
 def connect() -> socket.socket:

@@ -43,6 +43,11 @@ class LocalPool:
         return self.folder / "pool.sock"
 
     @property
+    def run(self) -> Path:
+        """The agent's sockets."""
+        return self.folder / "run"
+
+    @property
     def log(self) -> Path:
         return self.folder / "pool.log"
 

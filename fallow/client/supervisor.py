@@ -26,7 +26,7 @@ from fallow.service import Backoff, end_with_starter, start_logging
 
 log = logging.getLogger(__name__)
 
-_FOLDERS = {"SPOOL": "manager", "AGENT_DIR": "agent", "EXECUTE": "execute", "RUN": "run"}
+_FOLDERS = {"SPOOL": "manager", "AGENT_DIR": "agent", "EXECUTE": "execute"}
 _START_TIME = 50.0
 _STOP_TIME = 5.0
 _LARGEST_LOG = 4 << 20
@@ -36,7 +36,7 @@ class Supervisor:
     def __init__(self, pool: LocalPool, kind: str) -> None:
         self._pool, self._kind = pool, kind
         pins = {f"_CONDOR_{name}": literal(str(pool.folder / folder)) for name, folder in _FOLDERS.items()}
-        self._environ = {**os.environ, **pins, "_CONDOR_CONDOR_HOST": ""}
+        self._environ = {**os.environ, **pins, "_CONDOR_RUN": literal(str(pool.run)), "_CONDOR_CONDOR_HOST": ""}
         self.stopping = threading.Event()
         self._settled = threading.Event()
         self._failure: str | None = None

@@ -164,3 +164,8 @@ def test_doctor_names_each_fault_with_its_remedy(lab):
     manager.crash()
     until(lambda: call(machine, messages.Look()).mood is messages.Mood.OUT_OF_CONTACT)
     assert faults(machine) == {"disk", "manager"}
+
+
+def test_the_owners_commands_find_a_throwaway_pools_agent(lab):
+    shown = lab.computer("ada").run("fallow", "pool", "run", "fallow-agent", "status").stdout
+    assert shown.startswith("Available: waiting for a job\n")
