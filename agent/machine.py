@@ -1,6 +1,7 @@
 """Joins the sensors, the policy, the guests and the manager. Whatever happens, it is followed by one review."""
 
 import asyncio
+import contextlib
 import logging
 import shutil
 import time
@@ -28,7 +29,7 @@ from fallow.wire.machine import Advert, Forget, Hello, Start, Stop, ToAgent
 log = logging.getLogger(__name__)
 
 _AT_REST = 5.0
-"""How often a machine without jobs is measured, at most. It is measured afresh before it takes a job."""
+"""The tick of a machine that has no jobs and is settled. It is measured afresh before it takes a job."""
 _PROGRAMS_EVERY = 2.0
 
 
@@ -44,20 +45,22 @@ class Machine:
         self._in_place: list[str] = []
         self._total = Resources()
         self._measured = self._looked_for_programs = -_AT_REST
+        self._stirred = asyncio.Event()
+        self._keeper_has_worked, self._keepers_cpu = True, 0.0
         self._hour_of_week = 0
         self._busy_program: str | None = None
         senses.on_input = self.review
         house.keeper.on_report, house.keeper.on_meeting = self._hear_keeper, self._meet_keeper
 
-    def configure(self, description: Description, in_place: list[str]) -> None:
+    def configure(self, description: Description, in_place: list[str], found: Mapping[str, object]) -> None:
         self.house.description, self._in_place = description, in_place
         self.senses.watch_devices(description.input_devices)
-        self.describe({})
+        self.describe(found)
 
     def describe(self, found: Mapping[str, object]) -> None:
-        """Make the ad afresh. What the admin's scripts have found never replaces what the agent knows."""
+        """Make the ad afresh. What the admin's scripts have found replaces STARTD_ATTRS of the same name."""
         self.state.ad = ad = self.house.description.ad.copy()
-        ad.update({name: value for name, value in found.items() if name not in ad})
+        ad.update(found)
         ad.update({"InPlaceUsers": ",".join(self._in_place), **self.house.abilities()})
         self.apply_wishes()
         self.house.link.send(self._advert(clock.now()))
@@ -76,12 +79,21 @@ class Machine:
 
     async def tick(self) -> None:
         while True:
-            await asyncio.sleep(self.house.description.polling_interval)
-            if self.guests or time.monotonic() - self._measured > _AT_REST - 0.5:
-                self._measure()
-                if not self.house.keeper.measure():
-                    self.senses.sample_load(None)
+            interval = self.house.description.polling_interval
+            if self._is_at_rest():
+                self._stirred.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(max(_AT_REST - interval, 0)):
+                        await self._stirred.wait()
+            await asyncio.sleep(interval)
+            self._measure()
+            if not (self._keeper_has_worked and self.house.keeper.measure()):
+                self.senses.sample_load(self._keepers_cpu)
+            self._keeper_has_worked = bool(self.guests)
             self.review()
+
+    def _is_at_rest(self) -> bool:
+        return not self.guests and self.state.is_settled(time.time())
 
     def _measure(self) -> None:
         description, today, self._measured = self.house.description, time.localtime(), time.monotonic()
@@ -134,6 +146,8 @@ class Machine:
         self.state.offer(self._free())
         if self.state.is_news(self._total, self.house.description.update_interval, now):
             self.house.link.send(self._advert(now))
+        if not self._is_at_rest():
+            self._stirred.set()
         self.on_review()
 
     def _free(self, but: Guest | None = None) -> Resources:
@@ -159,6 +173,8 @@ class Machine:
                     message, self.house.description.domain
                 )
                 self.guests.start(message, in_place=in_place)
+                self._keeper_has_worked = True
+                self._stirred.set()
             case Stop(attempt) if guest := self.guests.get(str(attempt)):
                 guest.stop(may_save=message.may_save)
                 self.review()
@@ -174,6 +190,7 @@ class Machine:
 
     def _hear_keeper(self, report: Report) -> None:
         if report.cpu is not None:
+            self._keepers_cpu = report.cpu
             self.senses.sample_load(report.cpu)
         now = self._refresh()
         for guest in self.guests.hear(report):
@@ -181,6 +198,7 @@ class Machine:
             guest.tell_progress(now)
 
     def _meet_keeper(self, report: Report) -> None:
-        self.senses.count_guests_from(report.cpu or 0.0)
+        self._keepers_cpu = report.cpu or 0.0
+        self.senses.count_guests_from(self._keepers_cpu)
         self.guests.meet(report)
         self.review(keeper_is_new=True)

@@ -116,6 +116,9 @@ STARTD_ATTRS = _machine(
     "Macros to add to the machine ad. Each holds an expression, so text needs double quotes.",
     also=("STARTD_EXPRS",),
 )
+STARTD_CRON_JOBLIST = _machine(
+    "STARTD_CRON_JOBLIST", LIST, "", "Names for the [scripts](#each-script) whose output is added to the machine ad."
+)
 
 _policy = _Section("Policy")
 
@@ -189,7 +192,7 @@ POLLING_INTERVAL = _agent(
     "POLLING_INTERVAL",
     SECONDS,
     "1",
-    "How often the agent measures the machine and evaluates the policy. Input does not wait for this.",
+    "How often the agent measures the machine and evaluates the policy; at rest, every 5 seconds. Input does not wait.",
 )
 UPDATE_INTERVAL = _agent(
     "UPDATE_INTERVAL",
