@@ -32,7 +32,8 @@ def faults(machine):
 def test_typing_in_a_wayland_session_freezes_the_job(lab, stage):
     lab.start_manager()
     lab.agent("ash01", FOR_GOOD, **(sway := Sway(stage)).environ)
-    assert not is_frozen(job := start_job(lab))
+    job = start_job(lab)
+    assert not is_frozen(job)
     sway.press()
     until(lambda: is_frozen(job))
 
@@ -90,7 +91,8 @@ def test_the_agent_goes_on_beside_a_display_that_never_answers(lab, stage):
 def test_a_mouse_that_is_plugged_in_later_freezes_the_job(lab):
     lab.start_manager()
     lab.agent("ash01", f"{FOR_GOOD}INPUT_DEVICES = {lab.board}/event*\n")
-    assert not is_frozen(job := start_job(lab))
+    job = start_job(lab)
+    assert not is_frozen(job)
     os.mkfifo(mouse := lab.board / "event5")
     mouse.write_bytes(input_event(2))
     until(lambda: is_frozen(job))

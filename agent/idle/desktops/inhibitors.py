@@ -18,13 +18,13 @@ class _Question(NamedTuple):
     flags: tuple[int, ...] = ()
 
 
-_GNOME, _KDE, _XDG = "org.gnome.SessionManager", "org.kde.Solid.PowerManagement", "org.freedesktop.PowerManagement"
+_GNOME = "org.gnome.SessionManager"
+_KDE = "org.kde.Solid.PowerManagement.PolicyAgent"
+_XDG = "org.freedesktop.PowerManagement"
 _GNOME_IDLE, _KDE_SCREEN = 8, 4
 _QUESTIONS = (
     _Question(_GNOME, "/org/gnome/SessionManager", _GNOME, "IsInhibited", (_GNOME_IDLE,)),  # also Cinnamon and MATE
-    _Question(
-        _KDE, "/org/kde/Solid/PowerManagement/PolicyAgent", f"{_KDE}.PolicyAgent", "HasInhibition", (_KDE_SCREEN,)
-    ),
+    _Question(_KDE, "/org/kde/Solid/PowerManagement/PolicyAgent", _KDE, "HasInhibition", (_KDE_SCREEN,)),
     _Question(_XDG, "/org/freedesktop/PowerManagement/Inhibit", f"{_XDG}.Inhibit", "HasInhibit"),  # Xfce
 )
 

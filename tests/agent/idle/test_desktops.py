@@ -109,7 +109,7 @@ def test_a_helper_without_a_desktop_says_what_is_missing(sense, environ, complai
     ("service", "interface", "question", "change"),
     [
         ("org.gnome.SessionManager", "", ("IsInhibited", 8), "InhibitorAdded"),
-        ("org.kde.Solid.PowerManagement", ".PolicyAgent", ("HasInhibition", 4), "InhibitionsChanged"),
+        ("org.kde.Solid.PowerManagement.PolicyAgent", "", ("HasInhibition", 4), "InhibitionsChanged"),
         ("org.freedesktop.PowerManagement", ".Inhibit", ("HasInhibit",), "HasInhibitChanged"),
     ],
 )

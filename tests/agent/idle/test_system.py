@@ -131,6 +131,10 @@ def test_a_script_is_found_by_its_own_name_and_not_for_being_edited(stage, sense
 def test_a_guests_program_is_not_the_owners(stage, sense):
     game = shutil.copy(shutil.which("sleep"), stage.root / "fallow-test-guest")
     stage.start(game, 300, user=GUEST)
+    os.mkfifo(gate := stage.root / "gate")
+    in_place = shutil.copy(shutil.which("cat"), stage.folder() / game.name)
+    stage.start("sh", "-c", f"{in_place} {gate}; exit", "fallow-keeper")
+    stage.enter_context(gate.open("w"))
     assert sense().ask("busy_program", [game.name]) is None
 
 
