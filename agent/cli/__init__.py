@@ -10,7 +10,7 @@ from agent.cli.doctor import doctor
 from agent.cli.policy import policy
 from fallow.command import run_group, tell
 from fallow.config import load, settings
-from fallow.service import end_with_starter, installed_config, start_logging
+from fallow.service import end_with_starter, start_logging
 from fallow.wire.tickets import Purpose, Ticket
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agent.membership import membership
 from agent.runner.sandbox import AttemptFolder, Record
+from agent.wishes import Wishes
 from fallow import storage
 from fallow.client.courier import records
 from fallow.client.courier.delivering import Journal
@@ -42,3 +43,8 @@ def test_the_first_formats_of_the_courier_and_the_agent_open():
         record.start.claim.attempt,
         "answer",
     )
+
+
+def test_the_first_format_of_the_owners_wishes_opens():
+    wishes = Wishes(FIRST)
+    assert (wishes.choices.cores, wishes.choices.busy_programs, wishes.current.seconds) == (2, ("matlab",), None)
