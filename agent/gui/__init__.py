@@ -1,0 +1,1 @@
+"""The tray icon and the owner's window. They show the agent's latest `Status`, and store nothing."""

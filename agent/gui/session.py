@@ -1,0 +1,40 @@
+"""One tray to a desktop session. A later start knocks on the first one's socket, which opens its window."""
+
+import contextlib
+import hashlib
+import os
+import socket
+import time
+from pathlib import Path
+
+from fallow.errors import FallowError
+from fallow.home import user_folder
+from fallow.host import host
+
+_TRIES = 100
+
+
+class Session:
+    def __init__(self) -> None:
+        if not (display := os.environ.get("WAYLAND_DISPLAY") or os.environ.get("DISPLAY")):
+            raise FallowError("There is no desktop here. In a terminal, use `fallow-agent status`.")
+        runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+        # After `su`, the variable may still name the other user's folder.
+        folder = Path(runtime, "fallow") if os.access(runtime, os.W_OK) else user_folder("state")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A lab's PCs share home folders, and all call their display ":0", or ":0.0".
+        name = hashlib.sha256(os.fsencode(f"{socket.gethostname()} {display.removesuffix('.0')}")).hexdigest()[:16]
+        self._socket = folder / f"tray-{name}.sock"
+        self._lock = os.open(self._socket.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)
+
+    def claim(self, knock: bool) -> socket.socket | None:
+        """The socket on which later starts will knock, or None if the session has its tray."""
+        for _ in range(_TRIES):
+            if host().lock(self._lock):
+                return host().listen(self._socket, 0o600)
+            if not knock:
+                return None
+            with contextlib.suppress(OSError), host().connect(self._socket):
+                return None
+            time.sleep(0.05)  # the other one is just starting, or just ending
+        raise FallowError(f"This desktop has a tray that does not answer on {self._socket}. End it and try again.")
