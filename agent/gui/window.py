@@ -14,7 +14,7 @@ from agent.gui.settings import SettingsPage
 from agent.local.messages import Status
 from fallow.command import one_line
 
-_NO_AGENT = "This window fills in when the agent answers. `fallow-agent doctor` says what is wrong."
+_NO_AGENT = "To find out why, run this in a terminal: fallow-agent doctor"
 
 
 def _detail(status: Status) -> str:
