@@ -2,16 +2,31 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+from agent.local import client
+from agent.local.messages import SOCKET, Look
+from fallow.host import host
 from tests.lab import needs, until
 
 needs_desk = needs("Xvfb", "xdotool", "openbox", "trayer", "import")
+ICONS = Path(__file__).parents[3] / "agent/gui/icons"
 WIDTH, HEIGHT, PANEL = 1000, 760, 28
 ICON = (WIDTH - PANEL // 2, HEIGHT - PANEL // 2)
+
+
+def colour_of(icon):
+    return re.search(r"#[0-9a-f]{6}", (ICONS / f"{icon}.svg").read_text())[0]
+
+
+def status_of(machine):
+    with host().connect(machine.folder / "run" / SOCKET) as agent, agent.makefile("rb") as replies:
+        agent.sendall(client.encode(Look()))
+        return client.decode(replies.readline())
 
 
 class Desk:
@@ -88,6 +103,9 @@ class Desk:
     def click(self, name, role=None):
         self.xdotool("mousemove", *self.middle(name, role), "click", 1)
 
+    def hover_over_icon(self):
+        self.xdotool("mousemove", 0, 0, "mousemove", *ICON, "mousemove_relative", 1, 1)
+
     def press(self, *keys):
         self.xdotool("key", *keys)
 
@@ -98,8 +116,9 @@ class Desk:
         until(lambda: self.xdotool("getactivewindow", "getwindowname") == "Fallow")
         until(lambda: any(thing.focused for thing in self.things()))
 
-    def wait_for_icon(self, colour):
-        """Until the X server shows the colour in the panel."""
+    def wait_for_icon(self, name):
+        """Until the X server shows that icon's colour in the panel."""
+        colour = colour_of(name)
         crop = f"{PANEL}x{PANEL}+{WIDTH - PANEL}+{HEIGHT - PANEL}"
         command = ["import", "-silent", "-window", "root", "-crop", crop, "-depth", "8", "txt:"]
         until(lambda: colour.upper() in subprocess.check_output(command, env=self.environ, text=True))
