@@ -76,6 +76,7 @@ class _Setup:
 
     def apply(self, config: Config) -> None:
         description, house = describe(config), self._machine.house
+        house.configure(config)
         for warning in description.warnings:
             log.warning("%s", warning)
         self._machine.configure(description, [host().user_name()] if self._is_local else _in_place(house.accounts))
