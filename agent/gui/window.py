@@ -41,7 +41,6 @@ class Window(QWidget):
         draft = Draft(link)
         self._pages = QTabWidget(documentMode=True)
         self._pages.setAccessibleName("Pages")
-        self._pages.tabBar().setAccessibleName("Pages")
         self._pages.addTab(ActivityPage(link), "&Activity")
         self._pages.addTab(SettingsPage(draft), "S&ettings")
         self._pages.addTab(SchedulePage(draft), "Sc&hedule")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agent.gui.desk import Desk
+from tests.agent.gui.desktop import Desktop
 from tests.lab import Lab
 
 
@@ -15,6 +15,6 @@ def lab():
 
 @pytest.fixture
 def desk(machine):
-    desk = Desk(machine.environ)
+    desk = Desktop(machine.environ)
     yield desk
     desk.close()

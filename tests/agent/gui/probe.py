@@ -35,6 +35,7 @@ def walk(thing):
 
 def report():
     windows = [each for each in QApplication.topLevelWidgets() if each.isVisible()]
+    windows = [each for each in windows if each.objectName() != "QSystemTrayIconSys"]
     found = [thing for window in windows for thing in walk(QAccessible.queryAccessibleInterface(window))]
     REPORT.with_suffix(".new").write_text(json.dumps(found))
     REPORT.with_suffix(".new").replace(REPORT)

@@ -1,12 +1,11 @@
 """Answers that a real agent does not give to the user who started it. The test plays the agent."""
 
-import msgspec
 import pytest
 
 from agent.local.messages import SOCKET, Mood, Refused, Status
 from agent.policy.choices import Choices, Limits
 from fallow.host import host
-from tests.agent.gui.desk import needs_desk
+from tests.agent.gui.desktop import needs_desk, say
 
 pytestmark = needs_desk
 MARKUP = "<b>bold</b> &amp; <img src=x>"
@@ -35,10 +34,6 @@ def watch(listener):
         yield watch
 
 
-def say(connection, reply):
-    connection.sendall(msgspec.json.encode(reply) + b"\n")
-
-
 def status(reason="Yours", may_change=True):
     limits = Limits(cores=2, memory=2048, free_disk=0)
     return Status(Mood.YOURS, reason, "ash01", (), False, None, Choices(), limits, may_change, ())
@@ -59,8 +54,7 @@ def test_other_peoples_words_are_never_markup(desk, watch):
     say(watch, status(MARKUP))
     desk.find(MARKUP, "StaticText")
     desk.wait_for_icon("yours")
-    desk.hover_over_icon()
-    assert desk.find("", "ToolTip").name.replace("\N{WORD JOINER}", "") == MARKUP
+    assert desk.tooltip().replace("\N{WORD JOINER}", "") == MARKUP
     desk.open_menu()
     desk.find(MARKUP, "MenuItem")
 

@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtGui import QColor, QImage
 
 from agent.local.messages import Mood
-from tests.agent.gui.desk import ICONS, colour_of
+from tests.agent.gui.desktop import ICONS, colour_of
 
 NAMES = [*(mood.value.replace(" ", "-") for mood in Mood), "no-agent"]
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.agent.gui.desk import ICONS, needs_desk
+from tests.agent.gui.desktop import ICONS, needs_desk
 
 
 @pytest.fixture(scope="module")

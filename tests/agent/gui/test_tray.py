@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from tests.agent.gui.desk import Desk, needs_desk, status_of
+from tests.agent.gui.desktop import Desktop, needs_desk, status_of
 from tests.lab import ALWAYS, is_alive, kill, until
 
 pytestmark = needs_desk
@@ -79,8 +79,7 @@ def test_jobs_are_let_finish_or_are_stopped(lab, desk, tray, machine):
 def test_icon_and_tooltip_follow_the_agent_and_the_manager_as_they_go_and_come(lab, desk, tray, machine):
     def shows(icon, reason):
         desk.wait_for_icon(icon)
-        desk.hover_over_icon()
-        desk.find(reason, "ToolTip")
+        assert desk.tooltip().startswith(reason)
         desk.xdotool("mousemove", 0, 0)
         until(lambda: not desk.things())
 
@@ -122,7 +121,7 @@ def test_a_click_or_a_second_start_opens_the_one_window(desk, tray, machine):
 
 
 def test_another_session_has_a_tray_of_its_own_which_without_a_panel_is_a_plain_window(tray, machine):
-    other = Desk(machine.environ)
+    other = Desktop(machine.environ)
     plain = other.start_tray()
     other.wait_for_window()
     other.press("alt+F4")

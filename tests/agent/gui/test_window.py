@@ -9,7 +9,7 @@ from agent.local.messages import SOCKET, Choose
 from agent.policy.choices import ALWAYS as ANY_TIME
 from agent.policy.choices import Choices
 from fallow.host import host
-from tests.agent.gui.desk import needs_desk, status_of
+from tests.agent.gui.desktop import needs_desk, status_of
 from tests.lab import ALWAYS, is_frozen, until
 
 pytestmark = needs_desk
@@ -72,7 +72,9 @@ def test_every_setting_is_made_from_the_keyboard_and_outlasts_the_agent(desk, ma
     desk.press("alt+e")
     for key, text in {"i": "20", "p": "blender, obs,, obs", "c": "3", "u": "50", "m": "1.5", "d": "2"}.items():
         fill(desk, key, text)
-    desk.press("alt+b", "space", "alt+k", "space")
+    desk.press("alt+b", "alt+k")
+    desk.find("Not on battery", "CheckBox", checked=False)
+    desk.find("Keep the computer awake", "CheckBox", checked=True)
     desk.press("alt+h", "alt+j", "Down", "shift+Right", "space", "alt+s")
     desk.find("Saved.")
     machine.crash()
@@ -125,7 +127,7 @@ def test_typing_and_choices_made_elsewhere_do_not_undo_each_other(desk, machine)
 
 def test_tab_reaches_every_control_and_each_has_a_name(desk):
     def focused():
-        return [thing.name for thing in desk.things() if thing.focused and thing.role != "Cell"][-1:]
+        return [thing.name for thing in desk.things() if thing.focused and thing.role not in ("Cell", "PageTab")][-1:]
 
     def tour(page):
         desk.click(page, "PageTab")

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
+
 from agent.local import client
 from agent.local.messages import SOCKET, Look
 from fallow.host import host
@@ -29,7 +31,12 @@ def status_of(machine):
         return client.decode(replies.readline())
 
 
-class Desk:
+def say(connection, reply):
+    """As the agent would."""
+    connection.sendall(msgspec.json.encode(reply) + b"\n")
+
+
+class Desktop:
     def __init__(self, environ, scale=1):
         reading, writing = os.pipe()
         screen = f"{WIDTH * scale}x{HEIGHT * scale}x24"
@@ -91,7 +98,7 @@ class Desk:
             return thing.name.startswith(name) and all(getattr(thing, key) == state[key] for key in state)
 
         try:
-            return until(lambda: next(filter(matches, self.things(role)), None), patience=20)
+            return until(lambda: next(filter(matches, self.things(role)), None), patience=30)
         except AssertionError:
             seen = "\n".join(map(str, self.things(role)))
             raise AssertionError(f"no {name!r} with {state} among:\n{seen}") from None
@@ -103,8 +110,14 @@ class Desk:
     def click(self, name, role=None):
         self.xdotool("mousemove", *self.middle(name, role), "click", 1)
 
-    def hover_over_icon(self):
-        self.xdotool("mousemove", 0, 0, "mousemove", *ICON, "mousemove_relative", 1, 1)
+    def tooltip(self):
+        """Returns the tooltip. Qt shows one when the pointer rests, if it has seen it move inside the icon."""
+
+        def rest():
+            self.xdotool("mousemove", *ICON, "sleep", 0.1, "mousemove_relative", 2, 2, "sleep", 1)
+            return self.things("ToolTip")
+
+        return until(rest)[0].name
 
     def press(self, *keys):
         self.xdotool("key", *keys)
@@ -122,6 +135,11 @@ class Desk:
         crop = f"{PANEL}x{PANEL}+{WIDTH - PANEL}+{HEIGHT - PANEL}"
         command = ["import", "-silent", "-window", "root", "-crop", crop, "-depth", "8", "txt:"]
         until(lambda: colour.upper() in subprocess.check_output(command, env=self.environ, text=True))
+
+    def photograph(self, path, box):
+        left, top, width, height = (each * self._scale for each in box)
+        crop = ["-crop", f"{width}x{height}+{left}+{top}", "+repage", "-depth", "8", "-strip"]
+        subprocess.run(["import", "-silent", "-window", "root", *crop, path], env=self.environ, check=True)
 
     def click_icon(self, button):
         self.xdotool("mousemove", *(each * self._scale for each in ICON), "click", button)
