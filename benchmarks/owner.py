@@ -28,6 +28,7 @@ SUSPEND = KeyboardIdle < 2
 CONTINUE = KeyboardIdle >= 2
 PREEMPT = False
 """
+PEERS_KEYBOARD = "CONSOLE_DEVICES = shm/keyboard\nSLOTS_CONNECTED_TO_KEYBOARD = 9\nSLOTS_CONNECTED_TO_CONSOLE = 9\n"
 OWNERS_PROGRAM = (
     "import time\nt = time.perf_counter()\nfor _ in range(30_000_000): pass\nprint(time.perf_counter() - t)"
 )
@@ -38,7 +39,11 @@ PAIRS = 9
 @contextlib.contextmanager
 def desktop() -> Iterator[str]:
     reading, writing = os.pipe()
-    server = subprocess.Popen(["Xvfb", "-displayfd", str(writing), "-nolisten", "tcp", "-noreset"], pass_fds=[writing])
+    server = subprocess.Popen(
+        ["Xvfb", "-displayfd", str(writing), "-nolisten", "tcp", "-noreset"],
+        pass_fds=[writing],
+        stderr=subprocess.DEVNULL,
+    )
     os.close(writing)
     try:
         with open(reading) as told:
@@ -98,7 +103,7 @@ def slowdown() -> list[float]:
 
 
 def at_rest() -> tuple[float, float]:
-    """MB and per cent of a CPU, for an agent with the default settings that has run jobs, and its keeper."""
+    """MB and per cent of a CPU, for an agent and its keeper, a minute after the last job and the last input."""
 
     def cpu(pids: list[int]) -> float:
         return (
@@ -117,7 +122,7 @@ def at_rest() -> tuple[float, float]:
         )
         subprocess.Popen(["fallow-agent", "helper"], env={**machine.environ, "DISPLAY": display})
         ada.run("fallow", "wait", ada.submit("true", queue="queue 20"))
-        time.sleep(REST / 2)
+        time.sleep(REST + 5)
         keepers = [
             each.pid
             for pid in parts("fallow-keeper")
@@ -135,7 +140,7 @@ def at_rest() -> tuple[float, float]:
 def peer(folder: Path, presses: int) -> tuple[float, list[float]]:
     with tempfile.TemporaryDirectory() as work:
         shutil.copy(freezing.__file__, work)
-        Path(work, "policy").write_text(f"{POLICY}CONSOLE_DEVICES = shm/keyboard\n")
+        Path(work, "policy").write_text(POLICY + PEERS_KEYBOARD)
         command = [str(folder.absolute() / "htcondor"), "run", "--tuned", "--config", "policy", "--"]
         found = json.loads(subprocess.check_output([*command, "python3", "freezing.py", str(presses)], cwd=work))
     return found["memory"], found["times"]
@@ -159,9 +164,7 @@ def main() -> None:
         theirs, slow = peer(options.peer, min(options.presses, 20))
         print(f"HTCondor at rest: {theirs:.1f} MB PSS; Fallow takes {memory / theirs:.1f}x")
         ratio = (median := statistics.median(slow)) / statistics.median(times)
-        print(
-            f"HTCondor, {len(slow)} inputs: median {median:.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x"
-        )
+        print(f"HTCondor, {len(slow)} inputs: median {median:.0f} ms, worst {max(slow):.0f} ms; {ratio:.0f}x")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import click
 
 from agent.cli import owner
 from agent.cli.doctor import doctor
+from agent.cli.policy import policy
 from fallow.command import run_group, tell
 from fallow.config import load, settings
 from fallow.service import end_with_starter, installed_config, start_logging
@@ -47,11 +48,12 @@ def helper() -> None:
     """Report this desktop's idle time to the agent. Start it in each X11 session."""
     from agent.idle import HELPER_SOCKET
     from agent.idle.helper import serve_session
+    from agent.local.client import socket_folder
 
-    serve_session(installed_config().get(settings.RUN) / HELPER_SOCKET)
+    serve_session(socket_folder() / HELPER_SOCKET)
 
 
-for command in (*owner.COMMANDS, doctor):
+for command in (*owner.COMMANDS, doctor, policy):
     agent.add_command(command)
 
 
