@@ -42,7 +42,7 @@ def run(knocks: socket.socket, background: bool) -> int:
 
     def closed() -> None:
         """With no icon left behind, this was a plain window. One started at login stays, for its helper."""
-        if not background and not tray.isVisible():
+        if not background and not (tray.icon and tray.icon.isSystemTrayAvailable()):
             app.quit()
 
     QSocketNotifier(knocks.fileno(), QSocketNotifier.Type.Read, app).activated.connect(answer)

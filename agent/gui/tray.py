@@ -14,7 +14,7 @@ from fallow.service import Backoff
 _WIDEST_LINE = 480
 
 
-class Tray(QSystemTrayIcon):
+class _Icon(QSystemTrayIcon):
     def __init__(self, link: Link, actions: Actions, open_window: Callable[[], None]) -> None:
         super().__init__()
         self._link, self._open_window = link, open_window
@@ -32,15 +32,7 @@ class Tray(QSystemTrayIcon):
         self.activated.connect(self._clicked)
         link.changed.connect(self._show)
         self._show()
-        self._backoff = Backoff(0.25, 10)
-        self._dock()
-
-    def _dock(self) -> None:
-        """At login the panel may come later than we do, and Qt picks the kind of tray when the icon is first shown."""
-        if self.isSystemTrayAvailable():
-            self.show()
-        else:
-            QTimer.singleShot(round(self._backoff.pause() * 1000), self._dock)
+        self.show()
 
     def _clicked(self, how: QSystemTrayIcon.ActivationReason) -> None:
         if how is QSystemTrayIcon.ActivationReason.Trigger:
@@ -55,3 +47,19 @@ class Tray(QSystemTrayIcon):
             self.setToolTip(tooltip)
         line = self._menu.fontMetrics().elidedText(one_line(link.reason), Qt.TextElideMode.ElideRight, _WIDEST_LINE)
         self._reason.setText(line.replace("&", "&&").replace("\t", " "))
+
+
+class Tray:
+    """Makes the icon once there is a panel: one that Qt makes earlier never finds a panel on D-Bus."""
+
+    def __init__(self, link: Link, actions: Actions, open_window: Callable[[], None]) -> None:
+        self.icon: QSystemTrayIcon | None = None
+        self._make_icon = lambda: _Icon(link, actions, open_window)
+        self._backoff = Backoff(0.25, 10)
+        self._dock()
+
+    def _dock(self) -> None:
+        if QSystemTrayIcon.isSystemTrayAvailable():
+            self.icon = self._make_icon()
+        else:
+            QTimer.singleShot(round(self._backoff.pause() * 1000), self._dock)
