@@ -45,6 +45,7 @@ class Window(QWidget):
         self._pages.addTab(SettingsPage(draft), "S&ettings")
         self._pages.addTab(SchedulePage(draft), "Sc&hedule")
         layout.addWidget(self._pages, 1)
+        self._pages.setFocus()
         save_bar = SaveBar(draft)
         layout.addWidget(save_bar)
         save_bar.offer(False)

@@ -138,8 +138,8 @@ class Desktop:
 
     def photograph(self, path, box):
         left, top, width, height = (each * self._scale for each in box)
-        crop = ["-crop", f"{width}x{height}+{left}+{top}", "+repage", "+dither", "-colors", "255", "-strip"]
-        subprocess.run(["import", "-silent", "-window", "root", *crop, f"PNG8:{path}"], env=self.environ, check=True)
+        crop = ["-crop", f"{width}x{height - 1}+{left}+{top}", "+repage", "-depth", "8", "-strip"]
+        subprocess.run(["import", "-silent", "-window", "root", *crop, path], env=self.environ, check=True)
 
     def click_icon(self, button):
         self.xdotool("mousemove", *(each * self._scale for each in ICON), "click", button)
