@@ -63,4 +63,5 @@ def run(knocks: socket.socket, background: bool) -> int:
     try:
         return app.exec()
     finally:
+        link.stop()
         helper.stop()

@@ -29,6 +29,7 @@ class Link(QObject):
         self.trouble = ""
         """Why the last request failed. It stands until the next one, or until the mood changes."""
         self._requests: queue.SimpleQueue[tuple[Request, Callable[[], None] | None]] = queue.SimpleQueue()
+        self._gate = threading.Lock()
         self._call.connect(self._on_qt_thread)
 
     def start(self) -> None:
@@ -36,9 +37,17 @@ class Link(QObject):
         for work in (self._watch, self._ask):
             threading.Thread(target=work, daemon=True).start()
 
+    def stop(self) -> None:
+        """The threads may be waiting on a socket, so they are not joined but shut out, before Qt is taken down."""
+        self._gate.acquire()
+
     def send(self, request: Request, then: Callable[[], None] | None = None) -> None:
         """Requests go in order. `then` is called if the agent agrees."""
         self._requests.put((request, then))
+
+    def _pass_on(self, *call: object) -> None:
+        with self._gate:
+            self._call.emit(call)
 
     def _on_qt_thread(self, call: tuple[Callable[..., None], ...]) -> None:
         call[0](*call[1:])
@@ -66,7 +75,7 @@ class Link(QObject):
                 reason = _NOT_UNDERSTOOD
             except FallowError as error:
                 reason = f"Unknown: {error}"
-            self._call.emit((self._heard, None, reason))
+            self._pass_on(self._heard, None, reason)
             time.sleep(backoff.pause())
 
     def _follow(self, backoff: Backoff) -> None:
@@ -76,7 +85,7 @@ class Link(QObject):
                 match client.decode(line):
                     case Status() as status:
                         backoff.reset()
-                        self._call.emit((self._heard, status, status.reason))
+                        self._pass_on(self._heard, status, status.reason)
                     case Refused(reason):
                         raise FallowError(reason)
 
@@ -86,6 +95,6 @@ class Link(QObject):
             try:
                 client.ask(request, Status)  # the watch brings the same, and in order
             except (FallowError, OSError) as error:
-                self._call.emit((self._answered, str(error), None))
+                self._pass_on(self._answered, str(error), None)
             else:
-                self._call.emit((self._answered, "", then))
+                self._pass_on(self._answered, "", then)

@@ -1,6 +1,7 @@
 """The icon in the system tray, with its tooltip and menu."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QMenu, QSystemTrayIcon
@@ -54,7 +55,7 @@ class Tray:
 
     def __init__(self, link: Link, actions: Actions, open_window: Callable[[], None]) -> None:
         self.icon: QSystemTrayIcon | None = None
-        self._make_icon = lambda: _Icon(link, actions, open_window)
+        self._make_icon = partial(_Icon, link, actions, open_window)
         self._backoff = Backoff(0.25, 10)
         self._dock()
 
