@@ -156,7 +156,8 @@ class Machine:
 
     def _advert(self, now: Moment) -> Advert:
         self.state.was_told(self._total, now)
-        return Advert(pack(self.state.ad), self._total, self.state.state != "Owner")
+        (ad := pack(self.state.ad)).values.pop("OwnerReason", None)  # it can name the owner's programs
+        return Advert(ad, self._total, self.state.state != "Owner")
 
     def greet(self) -> None:
         now = self._refresh()

@@ -62,7 +62,7 @@ def test_snoozing_from_a_terminal_freezes_then_evicts_and_survives_a_restart(lab
     ada.wait_for(cluster, "idle")
     assert "owner asked for it back" in until(lambda: 4 in ada.events(f"{cluster}.0") and ada.read("log"))
     restart(machine)
-    assert (ada.slots()[0]["State"], ada.slots()[0]["OwnerReason"]) == ("Owner", "you snoozed it")
+    assert (ada.slots()[0]["State"], "OwnerReason" in ada.slots()[0]) == ("Owner", False)
     lab.open("end")
     machine.run("fallow-agent", "resume")
     ada.run("fallow", "wait", cluster)
