@@ -3,7 +3,7 @@ PEER ?= ../shared/peer
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: job test lint test-installation benchmark
+.PHONY: job test lint test-installation test-vm benchmark
 
 job: .venv/has-fallow
 	mkdir -p first-job
@@ -23,6 +23,9 @@ lint: .venv/has-tools
 
 test-installation: .venv/has-tools
 	$(BIN)/pytest -m installation $(PYTEST_FLAGS)
+
+test-vm: .venv/has-tools
+	$(BIN)/python -m tests.vm.boot $(PYTEST_FLAGS)
 
 benchmark: .venv/has-fallow
 	$(BIN)/python -m benchmarks.reaction

@@ -1,6 +1,7 @@
 """The manager's side of agents: starts jobs on machines, hears how they go, and takes back those that are lost."""
 
 from collections import defaultdict
+from functools import partial
 from http import HTTPStatus
 
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ from fallow.wire.machine import (
 from manager.decide import lifecycle
 from manager.decide.fleet import Fleet, Machine, Slot
 from manager.decide.lifecycle import Job
-from manager.decide.matching import STEPS_PER_TRIAL, Placement, match
+from manager.decide.matching import STEPS_PER_TRIAL, Placement, match, most_memory
 from manager.queue import Queue
 from manager.refusal import Refusal
 from manager.store import Store
@@ -118,7 +119,7 @@ class Dispatch:
                 problem = Interrupted(f"The job's files did not arrive whole from {machine.name}.", back_off=True)
                 report = Ended(attempt, problem, report.started, report.usage)
             self._store.files.add(holder, report.contents.values())
-            change = lifecycle.end(job, report, now.wall)
+            change = lifecycle.end(job, report, now.wall, partial(self._most_memory, attempt, job, now))
             self._apply(attempt, job, change)
             if attempt.number > 1 or not report.files:
                 needed = {change.job.saved_by, attempt.number if report.files else 0}
@@ -127,6 +128,9 @@ class Dispatch:
         self.fleet.vacate(
             machine, attempt, back_off=isinstance(report.outcome, Interrupted) and report.outcome.back_off
         )
+
+    def _most_memory(self, attempt: Attempt, job: Job, now: Moment) -> int:
+        return most_memory(self._queue.open[attempt.cluster].ad(attempt.proc, job), self.fleet, now.wall)
 
     def _has_files(self, holder: Holder, report: Ended) -> bool:
         missing = {file.digest for file in report.files} - {None, *map(digest_of, report.contents.values())}
@@ -183,7 +187,8 @@ class Dispatch:
         self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall))
         contents = self._store.files.small_contents((*inputs, *job.saved), _INLINE_BYTES)
         ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
-        self.outbox[machine.id].append(Start(claim, cluster.owner, spec, ad, inputs, job.saved, contents))
+        asked = (cluster.jobs.sets(proc, attribute) for attribute in ("RequestMemory", "RequestDisk"))
+        self.outbox[machine.id].append(Start(claim, cluster.owner, spec, ad, inputs, job.saved, contents, *asked))
 
     def _inputs(self, cluster: int, spec: JobSpec) -> tuple[FileRef, ...]:
         def listing(source: Source) -> tuple[FileRef, ...]:

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from agent.runner.keeper.by_cgroup import Cgroups
 from fallow import storage
 from fallow.client.places import Login
 from fallow.client.remote import Remote
@@ -28,6 +29,8 @@ from fallow.wire.jobs import State
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ALWAYS = "use POLICY : Always_Run_Jobs\n"
+IN_VM = "FALLOW_IN_VM" in os.environ
+SLOWNESS = 5 if IN_VM else 1
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to run jobs as users of their own")
 
@@ -39,7 +42,7 @@ def needs(*programs):
 
 def until(condition, patience=40):
     """The first true value that the condition gives."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + patience * SLOWNESS
     while not (value := condition()):
         assert time.monotonic() < deadline, "what the test waited for did not happen"
         time.sleep(0.02)
@@ -53,7 +56,15 @@ def is_alive(pid):
         return False
 
 
+def cgroup_of(pid):
+    """The folder of a job's own cgroup, or None for a process that has none."""
+    own = re.search(r"^0::.*/(fallow-jobs-\w+/job-\d+)$", Path(f"/proc/{pid}/cgroup").read_text(), re.MULTILINE)
+    return own and next(Cgroups.of(Path()).path.parent.glob(f"**/{own[1]}"), None)
+
+
 def is_frozen(pid):
+    if cgroup := cgroup_of(pid):
+        return "frozen 1" in (cgroup / "cgroup.events").read_text()
     return psutil.Process(pid).status() == psutil.STATUS_STOPPED
 
 
@@ -97,7 +108,7 @@ class Computer:
         (self.folder / "fallow.conf").write_text(apart + config)
 
     def run(self, *command, status=0, **options):
-        options = {"cwd": self.work, "env": self.environ, "timeout": 90, **options}
+        options = {"cwd": self.work, "env": self.environ, "timeout": 90 * SLOWNESS, **options}
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, done.stdout + done.stderr
@@ -172,9 +183,8 @@ class Lab:
         host().adopt_orphans()
         self.folder = Path(tempfile.mkdtemp(prefix="fallow-lab-"))
         self.folder.chmod(0o755)
-        self.board = self.folder / "board"
-        """Jobs of any user can leave word here."""
-        self.board.mkdir()
+        self.board = Path(tempfile.mkdtemp(prefix="fallow-board-", dir="/run" if os.geteuid() == 0 else None))
+        """Jobs of any user can leave word here. Those of an agent with root cannot see the machine's /tmp."""
         self.board.chmod(0o777)
         self.manager = None
 
@@ -224,6 +234,10 @@ class Lab:
 
     def close(self):
         host().end_descendants()
+        for lock in self.folder.glob("*/*/keeper.lock"):
+            if cgroups := Cgroups.of(lock.parent):
+                cgroups.close()
+        storage.remove_tree(self.board)
         logs = "".join(
             path.read_text(errors="replace")
             for path in sorted(self.folder.glob("*/**/*.log"))

@@ -116,6 +116,9 @@ class Guest:
         house, record = self._house, self.record
         if self._stopped:
             return Interrupted(Cause.STOPPED.value)
+        if not house.rules.network and not house.able.private_network:
+            reason = f"{house.description.name} cannot keep jobs off the network, as its JOB_NETWORK demands."
+            return Interrupted(reason, back_off=True)
         try:
             account = await self._account()
             self.folder.make(record, account)
@@ -130,7 +133,7 @@ class Guest:
         if self._stopped or not is_welcome(self):
             return REFUSED
         home = account.home if account else os.path.expanduser("~")
-        house.keeper.send(Verb.START, self.name, launch_of(record, self.folder, home, house.description.nice))
+        house.keeper.send(Verb.START, self.name, launch_of(record, self.folder, home, house.description, house.rules))
         self.status = Status(self.name)
         log.info("%s: starting for %s", self.name, record.start.owner)
         return None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from agent.runner.containment import has_leftovers
 from agent.runner.keeper.accounts import Accounts
 from agent.runner.keeper.protocol import SILENCE, SOCKET, VERSION, Command, Launch, Report, Verb
 from fallow import parts
@@ -24,7 +25,7 @@ _START_TIME = 30.0
 
 class KeeperLine:
     def __init__(self, folder: Path, lease: float, accounts: Accounts | None, tasks: asyncio.TaskGroup) -> None:
-        self.folder, self._tasks = folder, tasks
+        self.folder, self._tasks, self._is_privileged = folder, tasks, accounts is not None
         as_root = (str(accounts.first_uid), accounts.in_place_file) if accounts else ()
         self._command = parts.command("fallow-keeper", folder, str(lease), *as_root)
         self._writer: asyncio.StreamWriter | None = None
@@ -36,7 +37,15 @@ class KeeperLine:
         """Called with all that a keeper has, on reaching it again; with nothing, if there is no keeper any more."""
 
     async def find(self) -> bool:
-        """Reach a keeper that is running, if one is."""
+        """Reach a keeper that is running, if one is. If one has died and left jobs, start another to end them."""
+        if not await self._reach() and self._is_privileged and has_leftovers(self.folder):
+            try:
+                await self._start()
+            except OSError as error:
+                log.error("Jobs may be left running, because %s", error)
+        return self._writer is not None
+
+    async def _reach(self) -> bool:
         try:
             reader, writer = await asyncio.open_connection(sock=host().connect(self.folder / SOCKET), limit=64 << 20)
             greeting = _REPORT.decode(await reader.readuntil())
@@ -54,14 +63,17 @@ class KeeperLine:
 
     async def ensure(self) -> None:
         async with self._connecting:
-            pauses, until, again = Backoff(0.01, 0.2), time.monotonic() + _START_TIME, 0.0
-            while self._writer is None and not await self.find():
-                if time.monotonic() > until:
-                    raise OSError(f"the keeper does not start: see {self.folder / 'keeper.log'}")
-                if time.monotonic() > again:  # the first may have met one that was just leaving
-                    host().detach(self._command, self.folder / "keeper.log", os.environ)
-                    again = time.monotonic() + 2
-                await asyncio.sleep(pauses.pause())
+            await self._start()
+
+    async def _start(self) -> None:
+        pauses, until, again = Backoff(0.01, 0.2), time.monotonic() + _START_TIME, 0.0
+        while self._writer is None and not await self._reach():
+            if time.monotonic() > until:
+                raise OSError(f"the keeper does not start: see {self.folder / 'keeper.log'}")
+            if time.monotonic() > again:  # the first may have met one that was just leaving
+                host().detach(self._command, self.folder / "keeper.log", os.environ)
+                again = time.monotonic() + 2
+            await asyncio.sleep(pauses.pause())
 
     async def _listen(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:

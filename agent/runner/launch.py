@@ -3,6 +3,8 @@
 import os
 import posixpath
 
+from agent.description import Description
+from agent.runner.containment import Rules
 from agent.runner.keeper.protocol import Launch
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.submit.job import JobSpec, Transfer
@@ -10,6 +12,8 @@ from fallow.wire.files import Place
 from fallow.wire.machine import Start
 
 _PATH = "/usr/local/bin:/usr/bin:/bin"
+_DISK_SLACK = 1024
+"""KiB for the folders and the agent's records, and for files that do not fill their last block."""
 _THREAD_COUNTS = (
     "GOMAXPROCS",
     "JULIA_NUM_THREADS",
@@ -41,7 +45,7 @@ def streams(spec: JobSpec) -> tuple[Place | None, Place | None]:
     return stdout, Place.STDERR if spec.stderr or spec.outputs else None
 
 
-def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int) -> Launch:
+def launch_of(record: Record, folder: AttemptFolder, home: str, machine: Description, rules: Rules) -> Launch:
     start, spec = record.start, record.start.spec
     if record.in_place:
         launch = Launch([spec.executable], {}, spec.folder, spec.stdin, spec.stdout, spec.stderr)
@@ -54,7 +58,9 @@ def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int) -> La
         launch = Launch([program if spec.transfer_executable else spec.executable], {}, home, stdin, stdout, stderr)
         launch.append, launch.guest = True, record.guest
     launch.command += spec.arguments
-    launch.nice, launch.kill_signal = nice, spec.kill_signal
+    launch.nice, launch.kill_signal = machine.nice, spec.kill_signal
+    launch.attempt_folder, launch.hidden, launch.network = str(folder.path), list(rules.hidden), rules.network
+    _set_limits(launch, start, machine, rules)
     launch.environment = {
         "PATH": _PATH,
         "HOME": home,
@@ -68,3 +74,13 @@ def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int) -> La
         "_CONDOR_SLOT": f"slot1_{start.claim.slot}",
     }
     return launch
+
+
+def _set_limits(launch: Launch, start: Start, machine: Description, rules: Rules) -> None:
+    claimed, files = start.claim.resources, (*start.inputs, *start.saved)
+    fair_share = 0 if start.asked_for_memory else machine.memory * claimed.cpus // max(machine.cpus, 1)
+    launch.cpus, launch.max_processes = claimed.cpus, rules.max_processes
+    launch.max_memory = max(claimed.memory, fair_share) * 1024
+    launch.promised_disk = claimed.disk + _DISK_SLACK + 4 * len(files)
+    launch.max_disk = launch.promised_disk + (0 if start.asked_for_disk else rules.default_disk)
+    launch.reserved_disk = machine.reserved_disk

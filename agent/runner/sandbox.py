@@ -40,7 +40,10 @@ class AttemptFolder:
             shutil.chown(self.path, group=account.gid)
             self.path.chmod(0o710)
         self.write(record)
-        for folder in (self.temporary,) if record.in_place else (self.temporary, self.sandbox):
+        folders = [self.temporary] if record.in_place else [self.temporary, self.sandbox]
+        if account is not None and not record.in_place:
+            folders.append(self.path / "var-tmp")
+        for folder in folders:
             folder.mkdir(0o700)
             _give(folder, account)
 

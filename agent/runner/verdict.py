@@ -2,11 +2,11 @@
 
 import errno
 
-from agent.runner.keeper.protocol import Status
+from agent.runner.keeper.protocol import Excess, Status
 from agent.runner.outputs import Collector, Harvest
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.command import printable
-from fallow.wire.jobs import Exit, Hold, HoldCode, Usage
+from fallow.wire.jobs import Exit, Hold, HoldCode, Shortage, Usage
 from fallow.wire.machine import Broke, Ended, Exited, Interrupted
 
 _MACHINE_AT_FAULT = frozenset({errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO, errno.ETXTBSY})
@@ -26,8 +26,8 @@ def usage_of(status: Status, record: Record, now: float, harvest: Harvest | None
         wall=max((status.ended or now) - status.started, 0.0) if status.started else 0.0,
         user_cpu=status.user_cpu,
         system_cpu=status.system_cpu,
-        memory=status.memory,
-        disk=harvest.disk if harvest else 0,
+        memory=max(status.memory, status.needed if status.excess is Excess.MEMORY else 0),
+        disk=status.needed if status.excess in (Excess.DISK, Excess.FREE_DISK) else harvest.disk if harvest else 0,
         bytes_in=0 if record.in_place else sum(file.size for file in (*record.start.inputs, *record.start.saved)),
         bytes_out=sum(file.size for file in harvest.files.values()) if harvest else 0,
     )
@@ -39,6 +39,10 @@ def judge(status: Status, record: Record, folder: AttemptFolder, machine: str, e
     outcome: Exited | Broke | Interrupted
     if status.error is not None:
         outcome = _not_started(status, machine)
+    elif status.excess is not None:
+        outcome = _took_too_much(status, status.excess, record, machine)
+        if isinstance(outcome, Broke) and status.excess is not Excess.DISK and not record.in_place:
+            harvest = collector.collect(())
     elif status.exit is None:
         outcome = Interrupted(f"The job's processes on {machine} were lost.", back_off=True)
     elif status.vacated is not None:
@@ -56,6 +60,30 @@ def judge(status: Status, record: Record, folder: AttemptFolder, machine: str, e
             outcome = Broke(hold(reason, HoldCode.OUTPUT, number), exit)
     usage = usage_of(status, record, status.ended or 0.0, harvest)
     return Ended(record.start.claim.attempt, outcome, bool(status.started), usage, files=tuple(harvest.files.values()))
+
+
+def _took_too_much(status: Status, excess: Excess, record: Record, machine: str) -> Broke | Interrupted:
+    start, needed = record.start, -(-status.needed // 1024)
+    stopped = f"The job was stopped on {machine}: it needed at least {needed} MiB of"
+    match excess:
+        case Excess.MEMORY if not start.asked_for_memory:
+            reason = f"{stopped} memory, and may use {status.allowed // 1024} MiB there without asking."
+            return Interrupted(reason, needs_memory=needed)
+        case Excess.MEMORY:
+            reason = f"{stopped} memory, and asked for {status.allowed // 1024} MiB. Raise its request_memory."
+            return Broke(hold(reason, HoldCode.OUT_OF_RESOURCES, Shortage.MEMORY))
+        case Excess.FREE_DISK:
+            return Interrupted(f"{stopped} disk, and the machine was running out.", back_off=True)
+        case Excess.DISK:
+            asked = f"{-(-start.claim.resources.disk // 1024)} MiB" if start.asked_for_disk else "none"
+            reason = f"{stopped} disk, and asked for {asked}. Raise its request_disk."
+            return Broke(hold(reason, HoldCode.OUT_OF_RESOURCES, Shortage.DISK))
+        case Excess.PROCESSES:
+            reason = (
+                f"The job was stopped on {machine}: it had {status.needed} processes and threads, and the limit there "
+                f"is {status.allowed} (JOB_MAX_PROCESSES). Have it start fewer at a time."
+            )
+            return Broke(hold(reason, HoldCode.OUT_OF_RESOURCES, 0))
 
 
 def _not_started(status: Status, machine: str) -> Broke | Interrupted:

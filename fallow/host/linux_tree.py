@@ -26,6 +26,8 @@ class Process(NamedTuple):
     reaped_cpu: tuple[float, float]
     memory: int
     """Resident KiB."""
+    session: int
+    threads: int
 
     @property
     def dead(self) -> bool:
@@ -51,6 +53,8 @@ def describe(pid: int) -> Process | None:
         (user, system),
         (reaped_user, reaped_system),
         int(fields[21]) * _PAGE_KIB,
+        int(fields[3]),
+        int(fields[17]),
     )
 
 

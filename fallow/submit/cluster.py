@@ -62,6 +62,11 @@ class Cluster:
         ad["ProcId"] = proc
         return ad
 
+    def sets(self, proc: int, attribute: str) -> bool:
+        """Whether the submit file gives this attribute a value, and does not leave it to the default."""
+        commands = self._plan(proc).scope.commands.values()
+        return any(command.attribute.lower() == attribute.lower() for command, _ in commands)
+
     def varying(self, proc: int) -> frozenset[str]:
         """The attributes, in lower case, that may differ between jobs of this job's queue statement."""
         return self._plan(proc).varying

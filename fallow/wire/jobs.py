@@ -109,6 +109,14 @@ class HoldCode(IntEnum):
     OUTPUT = 12
     INPUT = 13
     SUBMITTED_ON_HOLD = 15
+    OUT_OF_RESOURCES = 34
+
+
+class Shortage(IntEnum):
+    """The subcodes of `OUT_OF_RESOURCES`."""
+
+    MEMORY = 102
+    DISK = 104
 
 
 class Hold(Struct, frozen=True):

@@ -74,6 +74,8 @@ class Interrupted(Outcome, frozen=True):
     reason: Text
     back_off: bool = False
     """The machine would not or could not run the job, so it should not be offered another at once."""
+    needs_memory: Count = 0
+    """MiB. The job asked for no memory, and has outgrown what it was given."""
 
 
 class Ended(Message, frozen=True):
@@ -98,6 +100,9 @@ class Start(Message, frozen=True):
     saved: tuple[FileRef, ...] = ()
     """What an earlier attempt left when it was evicted."""
     contents: Contents = {}
+    asked_for_memory: bool = False
+    """If not, the claim is only a guess, and the job may use more."""
+    asked_for_disk: bool = False
 
 
 class Stop(Message, frozen=True):

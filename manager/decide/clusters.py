@@ -48,6 +48,8 @@ class QueuedCluster:
             ad = self.jobs.ad(proc)
         except FallowError:  # only a client that skipped its checks gets such a job in; it must not stop others
             ad = ClassAd({"Requirements": False})
+        if job.memory:
+            ad["RequestMemory"] = job.memory
         usage = job.total + running if running else job.total
         for name, value in self._facts(proc, job, usage).items():
             if value is not None:

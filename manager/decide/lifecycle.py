@@ -1,5 +1,6 @@
 """A job's life: each function takes a job and what befell it, and returns the job afterwards with its log events."""
 
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from fallow.wire import events
 from fallow.wire.events import Event
 from fallow.wire.files import FileRef
-from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, State, Usage
+from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, Shortage, State, Usage
 from fallow.wire.machine import Broke, Ended, Exited, Interrupted, Progress
 
 _MOST_MISHAPS = 10
@@ -73,6 +74,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """Kept while a failed delivery holds the job."""
     mishaps: int = 0
     """Attempts that ran and came to nothing, though nobody evicted them."""
+    memory: int = 0
+    """The MiB that the pool asks for on behalf of a job that asked for none and outgrew its share."""
 
     @property
     def is_waiting(self) -> bool:
@@ -127,8 +130,8 @@ def progress(job: Job, report: Progress, now: float) -> Change:
     return Change(replace(job, activity=report.activity), happened)
 
 
-def end(job: Job, report: Ended, now: float) -> Change:
-    """The attempt that `job.machine` was given is over."""
+def end(job: Job, report: Ended, now: float, most_memory: Callable[[], int]) -> Change:
+    """The attempt that `job.machine` was given is over. `most_memory` finds the most MiB that the job could get."""
     if job.state is not State.RUNNING:  # it was held meanwhile: all that still matters is what it saved
         return Change(replace(_keep_saved(job, report), machine=None))
     when = max(now - report.ago, job.since)
@@ -144,6 +147,12 @@ def end(job: Job, report: Ended, now: float) -> Change:
         case Broke(why, exit):
             held = events.Held(when, why, report.files)
             return Change(_take(job, Step.HOLD, when, hold=why, exit=exit), (*happened, *evicted, held))
+        case Interrupted(reason, needs_memory=needed) if needed:
+            if needed <= (most := most_memory()):
+                return Change(_take(job, Step.INTERRUPT, when, memory=min(2 * needed, most)), (*happened, *evicted))
+            reason = f"{reason[:3000]} No machine that it can run on offers more than {most} MiB."
+            why = Hold(reason, HoldCode.OUT_OF_RESOURCES, Shortage.MEMORY)
+            return Change(_take(job, Step.HOLD, when, hold=why), (*happened, *evicted, events.Held(when, why)))
         case Interrupted(reason, back_off=True) if report.started and job.mishaps + 1 >= _MOST_MISHAPS:
             why = Hold(f"{_MOST_MISHAPS} attempts came to nothing. The last: {reason[:3000]}", HoldCode.OUTPUT)
             return Change(

@@ -59,6 +59,14 @@ def fit(job: ClassAd, machine: Machine, now: float, meter: Meter) -> Resources |
     return resources if accepted else None
 
 
+def most_memory(job: ClassAd, fleet: Fleet, now: float) -> int:
+    """The MiB of the largest machine that meets the job's requirements, whether or not it is free."""
+    for machine in sorted(fleet.machines.values(), key=lambda machine: -machine.total.memory):
+        if is_true(job.evaluate("Requirements", machine.emptied().ad, now=now)):
+            return machine.total.memory
+    return 0
+
+
 def _rank(value: Value) -> float:
     return float(value) if isinstance(value, int | float) and not math.isnan(value) else 0.0
 

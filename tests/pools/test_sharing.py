@@ -160,12 +160,13 @@ def test_a_revoked_token_stops_working_at_once(pool):
 @needs_root
 def test_a_guest_can_read_neither_the_agents_key_nor_another_sandbox(pool):
     here = 'requirements = Room =?= "B12"'
-    pool.ada.submit(f"echo private > mine; chmod 777 . mine; {pool.post('sandbox', '$PWD')}; sleep 100", here)
-    [sandbox] = until(lambda: pool.posted("sandbox"))
-    prying = f"id -u; cat {sandbox}/mine {pool.ash.folder}/agent/machine.pem {sandbox}/../record; true"
-    pool.bob.run("fallow", "wait", pool.bob.submit(prying, f"{here}\noutput = out\nerror = err"))
+    pool.ada.submit(f"echo private > mine; chmod 777 . mine; {pool.post('neighbour', '$$')}; sleep 100", here)
+    [neighbour] = until(lambda: pool.posted("neighbour"))
+    [mine] = pool.ash.folder.glob("execute/*/sandbox/mine")
+    secrets = f"{mine} /proc/{neighbour}/cwd/mine {pool.ash.folder}/agent/machine.pem {mine.parent}/../record"
+    pool.bob.run("fallow", "wait", pool.bob.submit(f"id -u; cat {secrets}; true", f"{here}\noutput = out\nerror = err"))
     assert int(pool.bob.read("out")) > 1_900_000_000
-    assert pool.bob.read("err").count("Permission denied") == 3
+    assert len(pool.bob.read("err").splitlines()) == 4
 
 
 def test_a_reload_that_fails_keeps_the_last_good_policy(pool):

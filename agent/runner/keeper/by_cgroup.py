@@ -38,7 +38,7 @@ def _start() -> Path | None:
     mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
     for root, place in re.findall(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup2 ", mounts, re.MULTILINE):
         if own and Path(own[1]).is_relative_to(root) and ".." not in Path(own[1]).parts:
-            path = place / Path(own[1]).relative_to(root)
+            path = Path(place, Path(own[1]).relative_to(root))
             return path.parent if path.name == _LEAF else path
     return None
 
@@ -131,7 +131,6 @@ class Cgroups:
 class Cgroup:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._max_memory = 0
 
     def _set(self, name: str, value: object) -> bool:
         """False if there is no such file, as for a controller that is missing."""
@@ -146,14 +145,13 @@ class Cgroup:
         return {}
 
     def open(self, launch: Launch) -> None:
-        self._path.mkdir()
+        self._path.mkdir(exist_ok=True)
         idle = launch.nice == LOWEST_PRIORITY
         if not (self._set("../cpu.idle", int(idle)) and idle):
             self._set("../cpu.weight.nice", launch.nice)
         if launch.max_processes:
             self._set("pids.max", min(launch.max_processes, 1 << 22))
         if launch.max_memory:
-            self._max_memory = launch.max_memory
             self._set("memory.max", int(launch.max_memory * _HEADROOM) << 10)
             self._set("memory.swap.max", 0)
             self._set("memory.oom.group", 1)
@@ -184,12 +182,12 @@ class Cgroup:
         counts = self._counts("memory.stat")
         return (counts["anon"] + counts["shmem"]) >> 10 if counts else None
 
-    def close(self, status: Status) -> None:
+    def close(self, launch: Launch, status: Status) -> None:
         status.user_cpu, status.system_cpu = map(max, self.cpu(), (status.user_cpu, status.system_cpu))
         if (events := self._counts("memory.events")).get("oom_kill") and status.excess is None:
-            if events["oom"] and self._max_memory:
-                status.excess, status.allowed = Excess.MEMORY, self._max_memory
-                status.needed = int(self._max_memory * _HEADROOM)
+            if events["oom"] and launch.max_memory:
+                status.excess, status.allowed = Excess.MEMORY, launch.max_memory
+                status.needed = int(launch.max_memory * _HEADROOM)
             else:  # the whole machine ran out, which is not the job's fault
                 status.exit = None
         _destroy(self._path)

@@ -56,5 +56,5 @@ class Tree:
     def memory(self) -> int | None:
         return None
 
-    def close(self, status: Status) -> None:
+    def close(self, launch: Launch, status: Status) -> None:
         """The shepherd has learnt all there is to know by reaping."""

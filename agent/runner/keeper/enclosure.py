@@ -31,7 +31,7 @@ class Enclosure(Protocol):
     def memory(self) -> int | None:
         """The KiB that the job holds and that cannot be dropped. None if the kernel keeps no such count."""
 
-    def close(self, status: Status) -> None:
+    def close(self, launch: Launch, status: Status) -> None:
         """After the job's last process. Adds to the status what only the kernel saw."""
 
 

@@ -12,9 +12,13 @@ from dataclasses import dataclass
 assert sys.platform == "linux"
 
 from agent.runner.keeper import shepherd
-from agent.runner.keeper.accounts import Accounts
-from agent.runner.keeper.protocol import Status, Verb
+from agent.runner.keeper.enclosure import Enclosure
+from agent.runner.keeper.protocol import LOWEST_PRIORITY, Launch, Status, Verb
+from agent.runner.keeper.watch import renice_session
 from fallow.host import linux_tree
+
+BURST = 0.1
+"""How often a job is paused or let go to keep it to the owner's CPU share, where the kernel cannot."""
 
 
 @dataclass(eq=False)
@@ -25,11 +29,10 @@ class Shepherd:
     """None once its session's priority has been changed, so that it is not used again."""
     job: "Job | None" = None
     heard: bytes = b""
-    reaped_cpu: tuple[float, float] = (0.0, 0.0)
-    """What its earlier jobs used."""
+    idle_since: float = 0.0
 
     @classmethod
-    def fork(cls, accounts: Accounts | None, nice: int) -> "Shepherd":
+    def fork(cls, means: shepherd.Means, nice: int) -> "Shepherd":
         ours, theirs = socket.socketpair()
         if pid := os.fork():
             theirs.close()
@@ -37,7 +40,7 @@ class Shepherd:
         try:
             os.closerange(3, theirs.fileno())
             os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-            shepherd.serve(theirs, accounts, nice)
+            shepherd.serve(theirs, means, nice)
         except (ConnectionError, SystemExit):
             pass
         except BaseException:
@@ -45,31 +48,82 @@ class Shepherd:
         os._exit(0)
 
 
+@dataclass
+class _Allowance:
+    """CPU seconds that a job earns as time passes. It cannot save up more than a burst's worth."""
+
+    cores: float
+    used: float
+    settled: float
+    balance: float = 0.0
+
+    def settle(self, used: float, now: float) -> None:
+        self.balance = min(self.balance + (now - self.settled) * self.cores - (used - self.used), BURST * self.cores)
+        self.used, self.settled = used, now
+
+    @property
+    def is_spent(self) -> bool:
+        return self.balance < 0
+
+
 class Job:
-    def __init__(self, name: str, below: Shepherd, kill_signal: str) -> None:
+    def __init__(self, name: str, launch: Launch, below: Shepherd, enclosure: Enclosure, cpu_share: int) -> None:
         self.status = Status(name)
-        self._shepherd = below
-        self._kill_signal = signal.Signals.__members__.get(kill_signal, signal.SIGTERM)
+        self._launch, self._shepherd, self._enclosure, self._cpu_share = launch, below, enclosure, cpu_share
+        self._kill_signal = signal.Signals.__members__.get(launch.kill_signal, signal.SIGTERM)
         self._program: linux_tree.Process | None = None
         self._early: list[Verb] = []
         """What was asked before the program had started."""
         self._halted = False
+        self._allowance: _Allowance | None = None
 
     def began(self, pid: int) -> None:
         self.status.started = time.monotonic()
         self._program = linux_tree.describe(pid)
+        self.share_cpu(self._cpu_share)
         for verb in self._early:
             self.obey(verb)
 
     def finish(self, last: Status) -> None:
         status = self.status
         status.ended, status.exit, status.error, status.errno = last.ended, last.exit, last.error, last.errno
+        status.excess, status.needed, status.allowed = last.excess, last.needed, last.allowed
         status.started = last.started or status.started
         status.memory = max(status.memory, last.memory)
-        if last.exit is not None:
-            status.user_cpu, status.system_cpu = last.user_cpu, last.system_cpu
-            user, system = self._shepherd.reaped_cpu
-            self._shepherd.reaped_cpu = user + last.user_cpu, system + last.system_cpu
+        status.user_cpu, status.system_cpu = (
+            max(status.user_cpu, last.user_cpu),
+            max(status.system_cpu, last.system_cpu),
+        )
+
+    def lose(self) -> None:
+        """Its shepherd has died."""
+        self._enclosure.close(self._launch, last := Status("", ended=time.monotonic()))
+        self.finish(last)
+
+    @property
+    def _has_processes(self) -> bool:
+        return self.status.started is not None and self.status.ended is None
+
+    def share_cpu(self, share: int) -> None:
+        self._cpu_share = share
+        if self._has_processes and (cores := self._launch.cpus * share / 100):
+            if self._allowance and self._allowance.is_spent and not self._halted:
+                self._enclosure.thaw()
+            by_bursts = not self._enclosure.limit_cpu(cores) and share < 100
+            self._allowance = _Allowance(cores, sum(self._enclosure.cpu()), time.monotonic()) if by_bursts else None
+
+    @property
+    def runs_in_bursts(self) -> bool:
+        return self._allowance is not None and self._has_processes and not self._halted
+
+    def ration(self) -> None:
+        if self._allowance and self.runs_in_bursts:
+            was_spent = self._allowance.is_spent
+            self._allowance.settle(sum(self._enclosure.cpu()), time.monotonic())
+            if self._allowance.is_spent:
+                self._enclosure.freeze()
+            elif was_spent:
+                self._enclosure.thaw()
 
     def obey(self, verb: Verb) -> None:
         if self.status.ended is not None:
@@ -90,19 +144,20 @@ class Job:
         elif verb is Verb.KILL:
             if self._is_running():
                 self.status.vacated = self.status.vacated or time.monotonic()
-            linux_tree.kill_below(self._shepherd.pid)
+            self._enclosure.kill()
 
     def halt(self) -> None:
         """Not before the program has started: stopping it half-way there would stall its shepherd."""
-        if self.status.started is not None and self.status.ended is None:
+        if self._has_processes:
             self._halted = True
-            self.status.processes = len(linux_tree.stop_below(self._shepherd.pid))
+            self._enclosure.freeze()
+            self.status.processes = sum(1 for _ in linux_tree.below(self._shepherd.pid))
 
     def _thaw(self) -> None:
         self.status.frozen = None
         if self._halted:
             self._halted = False
-            linux_tree.continue_below(self._shepherd.pid)
+            self._enclosure.thaw()
 
     def _is_running(self) -> bool:
         """A program that has already ended by itself keeps its result."""
@@ -114,22 +169,18 @@ class Job:
     def _lower_priority(self) -> None:
         self._shepherd.nice = None
         for process in linux_tree.below(self._shepherd.pid):
-            shepherd.renice_session(process.pid, shepherd.LOWEST_PRIORITY)
+            renice_session(process.pid, LOWEST_PRIORITY)
             for thread in linux_tree.threads(process.pid):
                 with contextlib.suppress(OSError):
                     os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
-    def measure(self) -> float:
-        """Bring the status up to date. Returns the CPU seconds of the processes now below the shepherd."""
-        if self.status.ended is not None or (top := linux_tree.describe(self._shepherd.pid)) is None:
-            return 0.0
-        processes = list(linux_tree.below(top.pid))
-        user, system = (sum(each.cpu[kind] + each.reaped_cpu[kind] for each in processes) for kind in (0, 1))
-        status, earlier = self.status, self._shepherd.reaped_cpu
-        status.user_cpu = max(status.user_cpu, user + top.reaped_cpu[0] - earlier[0])
-        status.system_cpu = max(status.system_cpu, system + top.reaped_cpu[1] - earlier[1])
-        status.memory = max(status.memory, sum(each.memory for each in processes))
+    def measure(self) -> None:
+        """Bring the status up to date."""
+        if not self._has_processes:
+            return
+        status, processes = self.status, list(linux_tree.below(self._shepherd.pid))
+        status.user_cpu, status.system_cpu = map(max, self._enclosure.cpu(), (status.user_cpu, status.system_cpu))
+        status.memory = max(status.memory, self._enclosure.memory() or sum(each.memory for each in processes))
         status.processes = len(processes)
-        if self._halted and not all(each.halted for each in processes):
+        if self._halted and not self._enclosure.is_frozen():
             self.halt()
-        return user + system

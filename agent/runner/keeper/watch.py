@@ -1,0 +1,124 @@
+"""A shepherd's watch on its job: the limits and the priority that the kernel does not keep by itself."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+assert sys.platform == "linux"
+
+from agent.runner.keeper.enclosure import Enclosure
+from agent.runner.keeper.protocol import Excess, Launch, Status
+from fallow.host import linux_tree
+
+_INTERVAL = 0.25
+_REST_PER_EFFORT = 30
+"""A job with very many processes or files is looked at less often, so that looking takes little of the machine."""
+
+
+def renice_session(pid: int, nice: int) -> None:
+    """Where the kernel schedules by session, a process's own nice value counts only inside its session."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/autogroup", "r+b", buffering=0) as file:
+        if not file.read().endswith(b" %d\n" % nice):
+            file.write(b"%d" % nice)
+
+
+class _Pace:
+    def __init__(self) -> None:
+        self.due = time.monotonic() + _INTERVAL
+
+    def __enter__(self) -> None:
+        self._began = time.process_time()
+
+    def __exit__(self, *_: object) -> None:
+        self.due = time.monotonic() + max(_INTERVAL, (time.process_time() - self._began) * _REST_PER_EFFORT)
+
+
+class Watch:
+    def __init__(self, launch: Launch, enclosure: Enclosure, status: Status) -> None:
+        self._launch, self._enclosure, self._status = launch, enclosure, status
+        self._pace, self._disk_pace = _Pace(), _Pace()
+
+    def patience(self) -> float:
+        return max(self._pace.due - time.monotonic(), 0.0)
+
+    def look(self) -> None:
+        """If it is time to. Sets the status's `excess` for a job that must end."""
+        if self.patience():
+            return
+        with self._pace:
+            if self._enclosure.is_frozen():
+                return
+            processes = list(linux_tree.below(os.getpid()))
+            for process in {each.session: each for each in processes if not each.dead}.values():
+                if self._launch.nice and process.session != os.getpid():
+                    renice_session(process.pid, self._launch.nice)
+            self._check(Excess.PROCESSES, sum(each.threads for each in processes), self._launch.max_processes)
+            self._check(Excess.MEMORY, self._memory(processes), self._launch.max_memory)
+        if time.monotonic() >= self._disk_pace.due:
+            with self._disk_pace:
+                self._check_disk(processes)
+
+    def explain(self, code: int) -> None:
+        """A job that has failed may have met a limit between two looks."""
+        self._check_disk([])
+        if code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ) and self._launch.in_place_as is None:
+            self._check(Excess.DISK, self._launch.max_disk + 1, self._launch.max_disk)
+
+    def _check(self, what: Excess, taken: int, allowed: int) -> None:
+        if 0 < allowed < taken and self._status.excess is None:
+            self._status.excess, self._status.needed, self._status.allowed = what, taken, allowed
+
+    def _memory(self, processes: list[linux_tree.Process]) -> int:
+        """Resident sizes are quick to add up, but count shared pages many times, and files that could be dropped."""
+        if (counted := self._enclosure.memory()) is not None:
+            return counted
+        resident = sum(each.memory for each in processes)
+        return resident if resident <= self._launch.max_memory else sum(_own_share(each) for each in processes)
+
+    def _check_disk(self, processes: list[linux_tree.Process]) -> None:
+        launch = self._launch
+        with contextlib.suppress(OSError):
+            device = os.stat(launch.attempt_folder).st_dev
+            files = (facts for found in (_named(launch.attempt_folder), *map(_unnamed, processes)) for facts in found)
+            taken = sum({facts.st_ino: facts.st_blocks for facts in files if facts.st_dev == device}.values()) // 2
+            self._check(Excess.DISK, taken, launch.max_disk)
+            if shutil.disk_usage(launch.attempt_folder).free >> 10 <= launch.reserved_disk:
+                self._check(Excess.FREE_DISK, taken, launch.promised_disk)
+
+
+def _own_share(process: linux_tree.Process) -> int:
+    try:
+        rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_bytes()
+    except PermissionError:
+        return process.memory
+    except OSError:
+        return 0
+    return sum(map(int, re.findall(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", rollup, re.MULTILINE)))
+
+
+def _named(top: str) -> Iterator[os.stat_result]:
+    """This keeps the shepherd's privilege, or a job could hide files by shutting a folder. It only reads sizes."""
+    folders = [top]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with contextlib.suppress(OSError):
+                    yield (facts := entry.stat(follow_symlinks=False))
+                    if stat.S_ISDIR(facts.st_mode):
+                        folders.append(entry.path)
+
+
+def _unnamed(process: linux_tree.Process) -> Iterator[os.stat_result]:
+    """Files that are deleted but still open, as temporary files often are."""
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                if (facts := entry.stat()).st_nlink == 0:
+                    yield facts
