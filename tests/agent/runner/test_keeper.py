@@ -1,0 +1,182 @@
+"""What a real keeper does to jobs, with root and without."""
+
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from agent.runner.keeper import isolation, kernel
+from agent.runner.keeper.protocol import Excess, Verb
+from fallow.host import linux_tree
+from tests.keeper import SPIN, Keeper, hog
+from tests.lab import Lab, is_alive, is_frozen, needs, needs_root, until
+
+needs_namespaces = pytest.mark.skipif(not isolation.can_unshare(kernel.CLONE_NEWNS), reason="needs mount namespaces")
+pytestmark = needs("perl")
+
+
+@pytest.fixture
+def lab():
+    yield (lab := Lab())
+    lab.close()
+
+
+@pytest.fixture(params=[False, pytest.param(True, marks=needs_root)], ids=["as the agent's user", "as guests"])
+def keeper(request, lab):
+    return Keeper(lab, as_root=request.param)
+
+
+@pytest.fixture
+def root_keeper(lab):
+    return Keeper(lab, as_root=True)
+
+
+def pid_on(lab, name):
+    return int(*until(lambda: lab.posted(name)))
+
+
+def test_children_that_detach_are_frozen_and_ended_with_the_job(lab, keeper):
+    job = keeper.start(f"(setsid sh -c '{SPIN}' & {lab.post('stray', '$!')}); {lab.gate('end')}", nice=19)
+    stray = pid_on(lab, "stray")
+    keeper.send(Verb.FREEZE, job)
+    until(lambda: is_frozen(stray))
+    keeper.send(Verb.THAW, job)
+    until(lambda: not is_frozen(stray))
+    lab.open("end")
+    assert keeper.end_of(job).exit == 0
+    assert not is_alive(stray)
+
+
+def test_a_stranger_that_has_been_given_a_jobs_pid_is_not_signalled(lab):
+    stranger = linux_tree.describe(subprocess.Popen(["sleep", "300"]).pid)
+    earlier_holder = stranger._replace(born=stranger.born - 1)
+    assert not linux_tree.send(earlier_holder, signal.SIGKILL)
+    assert is_alive(stranger.pid)
+    assert linux_tree.send(stranger, signal.SIGKILL)
+
+
+def test_orders_for_a_job_that_has_ended_do_not_reach_the_next_below_its_shepherd(lab, keeper):
+    keeper.end_of(first := keeper.start("true"))
+    second = keeper.start(f"{lab.post('pid', '$$')}; {lab.gate('end')}")
+    pid_on(lab, "pid")
+    for verb in (Verb.FREEZE, Verb.VACATE, Verb.KILL):
+        keeper.send(verb, first)
+    lab.open("end")
+    assert keeper.end_of(second).exit == 0
+
+
+@pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="the kernel does not schedule by session")
+def test_a_new_session_does_not_shed_the_low_priority(lab, keeper):
+    keeper.start(f"setsid sleep 300 & {lab.post('pid', '$!')}; wait", nice=19)
+    process = psutil.Process(pid_on(lab, "pid"))
+    until(lambda: os.getsid(process.pid) == process.pid)
+    until(lambda: Path(f"/proc/{process.pid}/autogroup").read_text().endswith("nice 19\n"))
+    assert (process.nice(), process.ionice().ioclass) == (19, psutil.IOPRIO_CLASS_IDLE)
+
+
+def test_memory_that_forks_share_counts_once(lab, keeper):
+    forks = f"""perl -e '$x = "x"; $x x= 40 << 20; fork; fork; system q({lab.gate("end")}); wait; wait'"""
+    sharing = keeper.start(forks, max_memory=100 << 10)
+    until(lambda: keeper.status(sharing).processes >= 8)
+    assert keeper.end_of(keeper.start(hog(110), max_memory=100 << 10)).excess == Excess.MEMORY
+    lab.open("end")
+    assert keeper.end_of(sharing).excess is None
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "for i in 1 2 3 4 5 6; do head -c 1M /dev/zero > $i; done; sleep 300",
+        "exec 3> gone; rm gone; head -c 6M /dev/zero >&3; sleep 300",
+        "head -c 6M /dev/zero; sleep 300",
+        "head -c 6M /dev/zero > large; exit 1",
+    ],
+    ids=["files", "a deleted file", "standard output", "and fails"],
+)
+def test_a_job_that_fills_its_disk_is_stopped(keeper, script):
+    status = keeper.end_of(keeper.start(script, max_disk=4 << 10))
+    assert (status.excess, status.allowed) == (Excess.DISK, 4 << 10)
+    assert 4 << 10 < status.needed < 7 << 10
+
+
+def test_a_job_keeps_only_what_it_was_promised_when_the_machine_runs_short(keeper):
+    limits = {"max_disk": 100 << 10, "promised_disk": 1 << 10, "reserved_disk": 1 << 50}
+    assert keeper.end_of(keeper.start("head -c 2M /dev/zero > a; sleep 300", **limits)).excess == Excess.FREE_DISK
+
+
+def test_a_job_cannot_keep_more_processes_than_the_limit(keeper):
+    status = keeper.end_of(keeper.start("for i in $(seq 30); do sleep 300 & done; wait", max_processes=10))
+    assert status.exit != 0
+
+
+def test_without_a_cpu_controller_the_owners_share_is_kept_by_pausing_in_bursts(lab):
+    keeper = Keeper(lab, as_root=False)
+    job = keeper.start(f"{lab.post('pid', '$$')}; {SPIN}", cpus=1)
+    pid = pid_on(lab, "pid")
+    keeper.cpu_share = 10
+    for frozen in (True, False, True):
+        until(lambda frozen=frozen: keeper.status(job).frozen is None and is_frozen(pid) == frozen)
+    keeper.send(Verb.FREEZE, job)
+    keeper.cpu_share = 100
+    assert keeper.status(job).frozen
+    until(lambda: is_frozen(pid))
+    keeper.send(Verb.THAW, job)
+    until(lambda: not is_frozen(pid))
+
+
+def test_an_idle_shepherd_leaves(keeper):
+    job = keeper.start("true")
+    until(lambda: keeper.status(job).ended and not psutil.Process(keeper.process.pid).children())
+    assert keeper.run("echo again") == "again\n"
+
+
+@needs_namespaces
+def test_a_guest_has_no_privilege_and_cannot_gain_any(root_keeper):
+    said = root_keeper.run("grep -E 'NoNewPrivs|CapEff' /proc/self/status; chrt -o 0 true || echo idle", nice=19)
+    assert said.split()[:4] == ["CapEff:", "0" * 16, "NoNewPrivs:", "1"]
+    assert said.endswith("idle\n")
+
+
+@needs_namespaces
+def test_one_file_cannot_take_the_disk_at_a_stroke(root_keeper):
+    status = root_keeper.end_of(job := root_keeper.start("fallocate -l 50M large", max_disk=4 << 10))
+    assert status.excess == Excess.DISK
+    assert (root_keeper.folder.parent / f"attempt-{job}/sandbox/large").stat().st_size == 0
+
+
+@needs_namespaces
+def test_a_job_that_cannot_be_contained_does_not_run(lab, root_keeper):
+    status = root_keeper.end_of(root_keeper.start(lab.post("ran", "x"), hidden=["/proc"]))
+    assert "cannot be contained" in status.error
+    assert not lab.posted("ran")
+
+
+def connecting(family, address):
+    return f"""perl -MSocket -e 'socket S, {family}, SOCK_STREAM, 0; print connect(S, {address}) ? "yes" : "no"'"""
+
+
+@needs_namespaces
+@pytest.mark.parametrize("network", [True, False])
+def test_the_network_is_the_admins_to_give(root_keeper, network):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = connecting("AF_INET", f"pack_sockaddr_in({server.getsockname()[1]}, INADDR_LOOPBACK)")
+        assert root_keeper.run(script, network=network) == ("yes" if network else "no")
+
+
+@needs_namespaces
+@pytest.mark.parametrize("network", [True, False])
+def test_an_abstract_socket_such_as_a_displays_is_out_of_reach(lab, root_keeper, network):
+    if network and not kernel.can_scope_sockets():
+        pytest.skip("needs Landlock's scopes")
+    with socket.socket(socket.AF_UNIX) as display:
+        display.bind(f"\0{lab.folder.name}".ljust(108, "\0"))
+        display.listen()
+        script = connecting(
+            "AF_UNIX", f'pack_sockaddr_un("\\0{lab.folder.name}" . "\\0" x {107 - len(lab.folder.name)})'
+        )
+        assert subprocess.run(script, shell=True, capture_output=True, text=True).stdout == "yes"
+        assert root_keeper.run(script, network=network) == "no"
