@@ -14,8 +14,8 @@ _DELEGATE = "Run the agent as a systemd service of its own with `Delegate=yes`, 
 _NAMESPACES = "Give the agent CAP_SYS_ADMIN and CAP_NET_ADMIN, and leave `RestrictNamespaces` out of its service."
 _WITHOUT_CONTROLLER = {
     "memory": "Memory is checked four times a second, so a job can pass its limit for a moment.",
-    "cpu": "The owner's CPU share is kept by pausing jobs in bursts, and a job that starts a session competes with "
-    "the owner for up to a quarter of a second.",
+    "cpu": "The owner's CPU share is kept by pausing jobs in bursts, and each busy session that a job starts can "
+    "take 1.5% of a core from the owner.",
 }
 
 

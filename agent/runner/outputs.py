@@ -79,7 +79,7 @@ class Collector:
     def _resolve(self, name: str) -> tuple[str, os.stat_result] | None:
         """A hard link to a stranger's file is told by its owner."""
         try:
-            path = os.path.realpath(os.path.join(self._top, name), strict=True)
+            path = self._folder.follow(os.path.join(self._top, name))
             facts = os.lstat(path)
         except OSError:
             return None

@@ -7,6 +7,7 @@ from typing import BinaryIO, TypeVar
 
 import msgspec
 
+from agent.runner.keeper.protocol import SANDBOX
 from fallow.host import Account
 from fallow.storage import create
 from fallow.wire.files import FileRef, Place, stays_inside
@@ -24,6 +25,7 @@ class Record(msgspec.Struct, frozen=True):
 
 
 Kept = TypeVar("Kept", Record, Ended)
+_MOST_LINKS = 40
 
 
 class AttemptFolder:
@@ -59,6 +61,14 @@ class AttemptFolder:
 
     def path_of(self, file: FileRef) -> Path:
         return self.sandbox / file.name if file.place is Place.SANDBOX else self.path / file.place.value
+
+    def follow(self, path: str | Path) -> str:
+        """The real path, also through links that a contained job made to its sandbox as it saw it."""
+        for _ in range(_MOST_LINKS):
+            if not ((path := os.path.realpath(path)) + "/").startswith(SANDBOX + "/"):
+                break
+            path = str(self.sandbox) + path.removeprefix(SANDBOX)
+        return os.path.realpath(path, strict=True)
 
     def put(self, file: FileRef, content: bytes | BinaryIO, account: Account | None, stamp: int | None = None) -> None:
         if file.place is Place.SANDBOX:

@@ -1,7 +1,6 @@
 """Fills a sandbox from the manager, and sends a job's files back."""
 
 import asyncio
-import os
 import posixpath
 from collections.abc import Callable
 from functools import partial
@@ -62,7 +61,7 @@ async def send_files(folder: AttemptFolder, report: Ended, link: Link) -> Conten
             await asyncio.sleep(0)
         if file.digest is None:
             continue
-        path = Path(os.path.realpath(folder.path_of(file)))  # as it was when its digest was taken
+        path = Path(folder.follow(folder.path_of(file)))  # as it was when its digest was taken
         if file.size <= min(SMALL_FILE, room):
             with path.open("rb") as source:
                 contents[file.digest] = source.read(SMALL_FILE)

@@ -213,6 +213,11 @@ def test_an_output_at_the_end_of_many_links_comes_back(ada):
     assert ada.read("45") == "1\n"
 
 
+def test_an_output_that_is_an_absolute_link_within_the_sandbox_comes_back(ada):
+    run(ada, "mkdir d; echo 1 > d/real; ln -s $PWD/d e; ln -s $PWD/e/real last", "transfer_output_files = last")
+    assert ada.read("last") == "1\n"
+
+
 def test_a_list_of_outputs_too_long_to_send_holds_the_job(ada):
     script = "for i in $(seq 14); do mkdir $(printf %0250d 0); cd 0*; done; seq 3000 | xargs touch; echo said"
     assert "pack them into an archive" in held(ada, script, "output = out").hold.reason

@@ -8,6 +8,7 @@ from agent.runner.keeper.by_cgroup import Cgroups
 from agent.runner.keeper.protocol import Excess, Verb
 from tests.keeper import SPIN, Keeper, hog
 from tests.lab import cgroup_of, is_frozen, until
+from tests.vm import slowdown
 
 pytestmark = pytest.mark.vm
 
@@ -83,6 +84,12 @@ def test_a_job_freezes_and_its_cgroup_goes_with_it(lab, keeper):
     keeper.send(Verb.KILL, job)
     assert keeper.end_of(job).exit == -9
     assert not cgroup.exists()
+
+
+@pytest.mark.parametrize("guest", ["one process", "four sessions"])
+def test_a_guest_takes_almost_nothing_from_the_owners_program(guest):
+    print(f"{guest}: {(taken := slowdown.measure(slowdown.GUESTS[guest])):.1%}")
+    assert taken < 0.02
 
 
 def test_a_service_of_ordinary_weight_is_named_as_the_owners_rival(keeper):

@@ -11,11 +11,8 @@ from pathlib import Path
 assert sys.platform == "linux"
 
 from agent.runner.keeper import kernel
-from agent.runner.keeper.protocol import LOWEST_PRIORITY, Abilities, Launch
+from agent.runner.keeper.protocol import LOWEST_PRIORITY, SANDBOX, Abilities, Launch
 from fallow.host import Account
-
-SANDBOX = "/var/tmp/sandbox"
-"""Inside the job's own /var/tmp, so that the machine needs no mount point for it."""
 
 _PLACES = {"tmp": "/tmp", "var-tmp": "/var/tmp", "sandbox": SANDBOX}
 _PLAIN = kernel.MS_NOSUID | kernel.MS_NODEV

@@ -14,6 +14,8 @@ SILENCE = 15.0
 """An agent that has said nothing for this long counts as gone."""
 
 LOWEST_PRIORITY = 19
+SANDBOX = "/var/tmp/sandbox"
+"""Where a contained job finds its sandbox. That is in its own /var/tmp, so the machine needs no mount point for it."""
 
 Message = TypeVar("Message", "Launch", "Command", "Status")
 
