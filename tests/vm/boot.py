@@ -43,6 +43,7 @@ mount -t devpts pts /new/dev/pts
 mount -t tmpfs shm /new/dev/shm
 mount -t tmpfs -o mode=755 run /new/run
 cp /busybox /tests /new/run
+hostname guest
 ip link set lo up
 exec switch_root /new /run/busybox sh /run/tests
 """
