@@ -45,7 +45,7 @@ def run(invitation: Path | None) -> None:
 
 @agent.command()
 def helper() -> None:
-    """Report this desktop's idle time to the agent. Start it in each X11 session."""
+    """Report this desktop's idle time to the agent. Start it in each desktop session that has no tray."""
     from agent.idle import HELPER_SOCKET
     from agent.idle.helper import serve_session
     from agent.local.client import socket_folder
