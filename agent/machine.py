@@ -17,7 +17,7 @@ from agent.policy import owner
 from agent.policy.machine import MachineState
 from agent.runner.guest import Guest, House
 from agent.runner.keeper.protocol import Report
-from agent.runner.launch import would_run_in_place
+from agent.runner.launch import Room, would_run_in_place
 from agent.wishes import Wishes
 from fallow import clock
 from fallow.moment import Moment
@@ -44,7 +44,8 @@ class Machine:
         self.on_review: Callable[[], None] = lambda: None
         self._in_place: list[str] = []
         self._total = Resources()
-        self._measured = self._looked_for_programs = -_AT_REST
+        self._measured = -_AT_REST
+        self._programs_named = asyncio.Event()
         self._stirred = asyncio.Event()
         self._keeper_has_worked, self._keepers_cpu = True, 0.0
         self._hour_of_week = 0
@@ -67,8 +68,11 @@ class Machine:
 
     def apply_wishes(self) -> None:
         self.choices = owner.allowed(self.wishes.choices, self.house.description.limits)
-        self.house.cpu_share, self._looked_for_programs = self.choices.cpu_share, -_PROGRAMS_EVERY
+        self._programs_named.set()
         self._measure()
+        reserved = max(self.choices.free_disk, self.house.description.limits.free_disk)
+        self.house.cpu_share = self.choices.cpu_share
+        self.house.room = Room(self._total.memory // self._total.cpus, reserved)
         self.review()
 
     async def recover(self) -> None:
@@ -92,15 +96,23 @@ class Machine:
             self._keeper_has_worked = bool(self.guests)
             self.review()
 
+    async def watch_programs(self) -> None:
+        """In a thread, as a process that is stuck can keep whoever reads its name waiting."""
+        while await self._programs_named.wait():
+            if not (names := self.choices.busy_programs):
+                self._programs_named.clear()
+            found = await asyncio.to_thread(self.senses.busy_program, names) if names else None
+            if found != self._busy_program:
+                self._busy_program = found
+                self.review()
+            await asyncio.sleep(_PROGRAMS_EVERY * bool(names))
+
     def _is_at_rest(self) -> bool:
         return not self.guests and self.state.is_settled(time.time())
 
     def _measure(self) -> None:
         description, today, self._measured = self.house.description, time.localtime(), time.monotonic()
         self.senses.scan_terminals(description.terminals)
-        if self._measured - self._looked_for_programs >= _PROGRAMS_EVERY:
-            names, self._looked_for_programs = self.choices.busy_programs, self._measured
-            self._busy_program = self.senses.busy_program(names) if names else None
         self._total = total = owner.offer(
             self.choices, description.limits, shutil.disk_usage(self.execute).free // 1024
         )
@@ -132,7 +144,7 @@ class Machine:
     def review(self, *, keeper_is_new: bool = False) -> None:
         now = self._refresh()
         slots = [
-            (guest.slot, guest.claim.resources, guest.status.memory)
+            (guest.slot, self._share_of(guest), guest.status.memory)
             for guest in self.guests
             if guest.slot and guest.status
         ]
@@ -149,6 +161,11 @@ class Machine:
         if not self._is_at_rest():
             self._stirred.set()
         self.on_review()
+
+    def _share_of(self, guest: Guest) -> Resources:
+        """Against the owner's limit, what counts is the memory that a job holds, even if it asked for less."""
+        held = guest.status.memory >> 10 if guest.status and self.choices.memory else 0
+        return Resources(guest.claim.resources.cpus, max(guest.claim.resources.memory, held))
 
     def _free(self, but: Guest | None = None) -> Resources:
         holding = (guest for guest in self.guests if guest.holds_resources and guest is not but)

@@ -57,6 +57,7 @@ async def serve(config: Config, invitation: Path | None) -> None:
             await machine.recover()
             for work in (
                 machine.tick(),
+                machine.watch_programs(),
                 keeper.keep_in_touch(),
                 wishes.keep_saved(),
                 LocalServer(machine, guest_uids, setup.diagnose).serve(run),

@@ -1,7 +1,6 @@
 """The files in which a part keeps its own state."""
 
 import os
-from itertools import count
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -11,7 +10,6 @@ from fallow.errors import FallowError
 from fallow.host import host
 
 Stored = TypeVar("Stored")
-_LONG_PATH = 1000
 
 
 def create(path: str | Path, mode: int) -> BinaryIO:
@@ -64,17 +62,4 @@ def claim(folder: Path, name: str) -> int | None:
 
 def remove_tree(path: Path) -> None:
     """Whatever a job left there: links, and folders that cannot be written or are nested past any limit."""
-    top, serial = str(path), count()
-    folders = [top] if os.path.isdir(top) else []
-    for folder in folders:
-        for entry in list(os.scandir(folder)):
-            if not entry.is_dir(follow_symlinks=False):
-                os.unlink(entry)
-                continue
-            os.chmod(entry, 0o700)
-            folders.append(entry.path)
-            if len(entry.path) > len(top) + _LONG_PATH:
-                folders[-1] = os.path.join(top, f"deep-{os.getpid()}-{next(serial)}")
-                os.rename(entry, folders[-1])
-    for folder in reversed(folders):
-        os.rmdir(folder)
+    host().remove_tree(path)

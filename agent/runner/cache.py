@@ -1,6 +1,7 @@
 """Inputs by their digest, so that jobs that share a file fetch it once. The least recently used go first."""
 
 import asyncio
+import contextlib
 import os
 import secrets
 from collections import OrderedDict
@@ -36,8 +37,10 @@ class InputCache:
             file = path.open("rb")
         while self._total > self._limit:
             oldest, size = self._sizes.popitem(last=False)
-            (self._folder / oldest).unlink(missing_ok=True)
             self._total -= size
+            with contextlib.suppress(FileNotFoundError):
+                doomed = (self._folder / oldest).rename(self._folder / (secrets.token_hex(8) + _PARTIAL))
+                asyncio.get_running_loop().run_in_executor(None, doomed.unlink)  # a large file takes long
         return file
 
     async def _fetch(self, path: Path, fetch: Callable[[BinaryIO], Awaitable[None]]) -> None:

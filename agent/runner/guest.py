@@ -19,7 +19,7 @@ from agent.runner.cache import InputCache
 from agent.runner.keeper.accounts import Accounts
 from agent.runner.keeper.protocol import Abilities, Status, Verb
 from agent.runner.keeping import KeeperLine
-from agent.runner.launch import launch_of
+from agent.runner.launch import Room, launch_of
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.classad import ClassAd
 from fallow.config import Config
@@ -54,6 +54,7 @@ class House:
     cache: InputCache
     accounts: Accounts | None
     """None if jobs run as the agent's own user."""
+    room: Room = field(default_factory=Room)
     rules: containment.Rules = field(init=False)
     able: Abilities = field(init=False)
 
@@ -100,8 +101,13 @@ class Guest:
     async def attend(self, contents: Contents | None, is_welcome: Callable[["Guest"], bool]) -> None:
         """Ends only by being cancelled. Without `contents`, the attempt was started by an earlier agent."""
         if self.report is None:
-            outcome = None if contents is None else await self._begin(contents, is_welcome)
-            self.report = Ended(self.claim.attempt, outcome) if outcome else await self._finish()
+            try:
+                outcome = None if contents is None else await self._begin(contents, is_welcome)
+                self.report = Ended(self.claim.attempt, outcome) if outcome else await self._finish()
+            except Exception:  # one job must not take down the agent, and again at each restart
+                log.exception("%s: the agent failed at this job", self.name)
+                failure = Interrupted(f"The agent on {self._house.description.name} failed at it.", back_off=True)
+                self.report = Ended(self.claim.attempt, failure, started=self.status is not None)
         ended = time.monotonic() if self.status is None else self.status.ended or time.monotonic()
         try:
             inside = await transfers.send_files(self.folder, self.report, self._house.link)
@@ -133,7 +139,8 @@ class Guest:
         if self._stopped or not is_welcome(self):
             return REFUSED
         home = account.home if account else os.path.expanduser("~")
-        house.keeper.send(Verb.START, self.name, launch_of(record, self.folder, home, house.description, house.rules))
+        launch = launch_of(record, self.folder, home, house.description.nice, house.room, house.rules)
+        house.keeper.send(Verb.START, self.name, launch)
         self.status = Status(self.name)
         log.info("%s: starting for %s", self.name, record.start.owner)
         return None

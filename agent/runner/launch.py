@@ -2,8 +2,8 @@
 
 import os
 import posixpath
+from typing import NamedTuple
 
-from agent.description import Description
 from agent.runner.containment import Rules
 from agent.runner.keeper.protocol import Launch
 from agent.runner.sandbox import AttemptFolder, Record
@@ -26,6 +26,13 @@ _THREAD_COUNTS = (
 )
 
 
+class Room(NamedTuple):
+    """In MiB, as far as both the admin and the owner allow."""
+
+    memory_per_core: int = 0
+    reserved_disk: int = 0
+
+
 def would_run_in_place(start: Start, domain: str) -> bool:
     """Given that its owner may. IF_NEEDED transfers wherever running in place would change the result."""
     spec = start.spec
@@ -45,7 +52,7 @@ def streams(spec: JobSpec) -> tuple[Place | None, Place | None]:
     return stdout, Place.STDERR if spec.stderr or spec.outputs else None
 
 
-def launch_of(record: Record, folder: AttemptFolder, home: str, machine: Description, rules: Rules) -> Launch:
+def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int, room: Room, rules: Rules) -> Launch:
     start, spec = record.start, record.start.spec
     if record.in_place:
         launch = Launch([spec.executable], {}, spec.folder, spec.stdin, spec.stdout, spec.stderr)
@@ -58,9 +65,9 @@ def launch_of(record: Record, folder: AttemptFolder, home: str, machine: Descrip
         launch = Launch([program if spec.transfer_executable else spec.executable], {}, home, stdin, stdout, stderr)
         launch.append, launch.guest = True, record.guest
     launch.command += spec.arguments
-    launch.nice, launch.kill_signal = machine.nice, spec.kill_signal
+    launch.nice, launch.kill_signal = nice, spec.kill_signal
     launch.attempt_folder, launch.hidden, launch.network = str(folder.path), list(rules.hidden), rules.network
-    _set_limits(launch, start, machine, rules)
+    _set_limits(launch, start, room, rules)
     launch.environment = {
         "PATH": _PATH,
         "HOME": home,
@@ -76,11 +83,11 @@ def launch_of(record: Record, folder: AttemptFolder, home: str, machine: Descrip
     return launch
 
 
-def _set_limits(launch: Launch, start: Start, machine: Description, rules: Rules) -> None:
+def _set_limits(launch: Launch, start: Start, room: Room, rules: Rules) -> None:
     claimed, files = start.claim.resources, (*start.inputs, *start.saved)
-    fair_share = 0 if start.asked_for_memory else machine.memory * claimed.cpus // max(machine.cpus, 1)
+    fair_share = 0 if start.asked_for_memory else room.memory_per_core * claimed.cpus
     launch.cpus, launch.max_processes = claimed.cpus, rules.max_processes
     launch.max_memory = max(claimed.memory, fair_share) * 1024
     launch.promised_disk = claimed.disk + _DISK_SLACK + 4 * len(files)
     launch.max_disk = launch.promised_disk + (0 if start.asked_for_disk else rules.default_disk)
-    launch.reserved_disk = machine.reserved_disk
+    launch.reserved_disk = room.reserved_disk * 1024

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.command import printable
 from fallow.errors import FallowError
+from fallow.host import host
 from fallow.sandbox_names import output_name
 from fallow.wire.files import MAX_FILES, MAX_NAMES, TOO_MANY, FileRef, Place
 
@@ -90,7 +91,7 @@ class Collector:
         pending = [(top, path, facts)]
         while pending:
             folder, path, facts = pending.pop()
-            if is_folder := stat.S_ISDIR(facts.st_mode):
+            if (is_folder := stat.S_ISDIR(facts.st_mode)) and not host().is_privileged():
                 os.chmod(path, 0o700)
             yield folder, path, facts
             for entry in list(os.scandir(path)) if is_folder else ():
@@ -129,9 +130,11 @@ class Collector:
 
 
 def _digest(path: str, facts: os.stat_result) -> str:
-    if not facts.st_mode & stat.S_IRUSR:
+    if not facts.st_mode & stat.S_IRUSR and not host().is_privileged():
         os.chmod(path, 0o600)
     with open(path, "rb", buffering=0) as file:
+        if not os.path.samestat(facts, os.fstat(file.fileno())):
+            raise PermissionError(errno.EPERM, "one was replaced after the job had ended")
         if facts.st_size < 1 << 16:  # file_digest sets up a large buffer for each call
             return hashlib.sha256(file.read()).hexdigest()
         return hashlib.file_digest(file, "sha256").hexdigest()

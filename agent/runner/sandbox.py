@@ -1,5 +1,6 @@
 """An attempt's folder: the sandbox, a folder for temporary files, the output streams and the agent's own records."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -64,11 +65,14 @@ class AttemptFolder:
 
     def follow(self, path: str | Path) -> str:
         """The real path, also through links that a contained job made to its sandbox as it saw it."""
-        for _ in range(_MOST_LINKS):
-            if not ((path := os.path.realpath(path)) + "/").startswith(SANDBOX + "/"):
-                break
-            path = str(self.sandbox) + path.removeprefix(SANDBOX)
-        return os.path.realpath(path, strict=True)
+        try:
+            for _ in range(_MOST_LINKS):
+                if not ((path := os.path.realpath(path)) + "/").startswith(SANDBOX + "/"):
+                    break
+                path = str(self.sandbox) + path.removeprefix(SANDBOX)
+            return os.path.realpath(path, strict=True)
+        except RecursionError:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None
 
     def put(self, file: FileRef, content: bytes | BinaryIO, account: Account | None, stamp: int | None = None) -> None:
         if file.place is Place.SANDBOX:

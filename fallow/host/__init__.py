@@ -39,6 +39,9 @@ class Host(Protocol):
     def sync_folder(self, path: Path) -> None:
         """Make the renames in a folder survive a power cut."""
 
+    def remove_tree(self, path: Path) -> None:
+        """Never through a link, even one that is put in a folder's place meanwhile."""
+
     def detach(self, command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:
         """Start a process that outlives this one and its terminal, and return its id."""
 

@@ -1,11 +1,13 @@
 """The operating system's part, on Linux."""
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
 import struct
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +19,7 @@ import pwd
 from fallow.host import Account, linux_tree
 
 RELOAD_SIGNAL: int = signal.SIGHUP
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -94,6 +97,41 @@ def sync_folder(path: Path) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def remove_tree(path: Path) -> None:
+    """Each folder is moved to the top before it is emptied, so no path is followed and depth is no limit."""
+    try:
+        top = os.open(path, _FOLDER)
+    except FileNotFoundError:
+        return
+    try:
+        pending, serial = _unlink_files(top), itertools.count()
+        while pending:
+            folder = os.open(name := pending.pop(), _FOLDER, dir_fd=top)
+            try:
+                for inner in _unlink_files(folder):
+                    pending.append(f"moved-{time.time_ns()}-{next(serial)}")
+                    os.rename(inner, pending[-1], src_dir_fd=folder, dst_dir_fd=top)
+            finally:
+                os.close(folder)
+            os.rmdir(name, dir_fd=top)
+    finally:
+        os.close(top)
+    os.rmdir(path)
+
+
+def _unlink_files(folder: int) -> list[str]:
+    """Returns the folders that are left, opened up. Root needs no permission, and chmod would follow a link."""
+    folders = []
+    for entry in list(os.scandir(folder)):
+        if not entry.is_dir(follow_symlinks=False):
+            os.unlink(entry.name, dir_fd=folder)
+            continue
+        if not is_privileged():
+            os.chmod(entry.name, 0o700, dir_fd=folder)
+        folders.append(entry.name)
+    return folders
 
 
 def detach(command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -169,3 +170,16 @@ def test_doctor_names_each_fault_with_its_remedy(lab):
 def test_the_owners_commands_find_a_throwaway_pools_agent(lab):
     shown = lab.computer("ada").run("fallow", "pool", "run", "fallow-agent", "status").stdout
     assert shown.startswith("Available: waiting for a job\n")
+
+
+def test_the_owners_memory_and_disk_bind_a_job_that_asked_for_neither(lab):
+    lab.start_manager()
+    machine, ada = lab.agent("ash01"), lab.student("ada")
+    choose(machine, memory=256)
+    hog = ada.submit("head -c 400000000 /dev/zero | tail | sleep 100")
+    until(lambda: 4 in ada.events(f"{hog}.0"))
+    assert "memory" in ada.read("log")
+    ada.run("fallow", "rm", hog)
+    choose(machine, free_disk=(shutil.disk_usage(machine.folder).free >> 20) - 100)
+    filler = ada.submit("head -c 300000000 /dev/zero > large; sleep 100")
+    until(lambda: 4 in ada.events(f"{filler}.0"))

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.lab import is_alive, until
+from tests.lab import is_alive, needs, until
 
 
 @pytest.fixture(scope="module")
@@ -255,3 +255,21 @@ def test_results_are_kept_if_the_folder_of_the_submit_has_been_moved(pool, ada):
 def test_a_path_written_as_for_a_shell_earns_a_warning(ada, line, words):
     ada.write("job.sub", f"executable = /bin/true\n{line}\nqueue\n")
     assert words in ada.run("condor_submit", "-dry-run", "-", "job.sub").stderr
+
+
+@needs("perl")
+def test_a_chain_of_links_too_long_to_follow_holds_only_its_job(ada):
+    script = "echo 1 > 0; perl -e 'symlink $_ - 1, $_ for 1..1500'"
+    assert "not a file" in held(ada, script, "transfer_output_files = 1500").hold.reason
+
+
+def test_a_folder_cannot_be_a_jobs_standard_input(ada):
+    ada.write("folder/x", "x")
+    assert "Is a directory" in held(ada, "ls /proc/self/fd/0/../..", "input = folder").hold.reason
+
+
+@needs("perl")
+def test_files_count_as_disk_however_deep_they_lie_and_an_exit_status_is_no_excess(ada):
+    deep = "perl -e '$n = 0 x 250; mkdir $n and chdir $n for 1..20; open F, q(>), q(f); print F 0 x 20e6; sleep 100'"
+    assert "of disk" in held(ada, deep, "request_disk = 5MB").hold.reason
+    ada.wait_for(ada.submit("exit 153"), "failed")

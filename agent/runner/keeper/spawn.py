@@ -4,6 +4,7 @@ import contextlib
 import errno
 import mmap
 import os
+import stat
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -66,6 +67,8 @@ def _spawn(launch: Launch, account: Account | None, contain: Callable[[], None] 
                 os.makedirs(os.path.dirname(path), exist_ok=True)
             descriptor = os.open(path or os.devnull, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)  # it may be a FIFO
             cleanup.callback(os.close, descriptor)
+            if stat.S_ISDIR(os.fstat(descriptor).st_mode):  # it would lead out of the job's own view of the files
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
             os.set_blocking(descriptor, True)
             return descriptor
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import stat
 import sys
 import time
@@ -18,6 +17,7 @@ from agent.runner.keeper.protocol import Excess, Launch, Status
 from fallow.host import linux_tree
 
 _INTERVAL = 0.25
+_LONG_PATH = 3000
 _REST_PER_EFFORT = 30
 """A job with very many processes or files is looked at less often, so that looking takes little of the machine."""
 
@@ -65,11 +65,9 @@ class Watch:
             with self._disk_pace:
                 self._check_disk(processes)
 
-    def explain(self, code: int) -> None:
+    def explain(self) -> None:
         """A job that has failed may have met a limit between two looks."""
         self._check_disk([])
-        if code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ) and self._launch.in_place_as is None:
-            self._check(Excess.DISK, self._launch.max_disk + 1, self._launch.max_disk)
 
     def _check(self, what: Excess, taken: int, allowed: int) -> None:
         if 0 < allowed < taken and self._status.excess is None:
@@ -105,14 +103,20 @@ def _own_share(process: linux_tree.Process) -> int:
 
 def _named(top: str) -> Iterator[os.stat_result]:
     """This keeps the shepherd's privilege, or a job could hide files by shutting a folder. It only reads sizes."""
-    folders = [top]
-    while folders:
-        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
-            for entry in entries:
+    pending: list[str | int] = [top]
+    while pending:
+        if isinstance(folder := pending.pop(), int):
+            os.close(folder)
+            continue
+        with contextlib.suppress(OSError):
+            if len(os.fsencode(folder)) > _LONG_PATH:  # go on from a short name, which is closed after all below it
+                pending.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
+                folder = f"/proc/self/fd/{pending[-1]}"
+            for entry in os.scandir(folder):
                 with contextlib.suppress(OSError):
                     yield (facts := entry.stat(follow_symlinks=False))
                     if stat.S_ISDIR(facts.st_mode):
-                        folders.append(entry.path)
+                        pending.append(entry.path)
 
 
 def _unnamed(process: linux_tree.Process) -> Iterator[os.stat_result]:
