@@ -15,8 +15,8 @@ from typing import BinaryIO
 import aiohttp
 import msgspec
 
+from fallow.backoff import Backoff
 from fallow.errors import FallowError
-from fallow.service import Backoff
 from fallow.wire import machine
 from fallow.wire.api import AUTHORITY_PATH
 from fallow.wire.files import CHUNK

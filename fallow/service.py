@@ -51,18 +51,3 @@ def end_with_starter() -> None:
 def installed_config() -> Config:
     """The configuration as an installed agent sees it, whoever asks."""
     return load("STARTD", {**os.environ, "_CONDOR_DETECTED_LOCAL_DIR": SYSTEM_LOCAL_DIR})
-
-
-class Backoff:
-    """Pauses that grow while something keeps failing."""
-
-    def __init__(self, first: float, longest: float) -> None:
-        self._first = self._next = first
-        self._longest = longest
-
-    def pause(self) -> float:
-        pause, self._next = self._next, min(self._next * 1.5, self._longest)
-        return pause
-
-    def reset(self) -> None:
-        self._next = self._first

@@ -5,7 +5,7 @@ import time
 from PySide6.QtCore import QObject, QProcess, QTimer
 
 from fallow import parts
-from fallow.service import Backoff
+from fallow.backoff import Backoff
 
 _LONGEST_PAUSE = 60.0
 

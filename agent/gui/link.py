@@ -10,8 +10,8 @@ from PySide6.QtCore import QObject, Signal
 
 from agent.local import client
 from agent.local.messages import Refused, Request, Status, Watch
+from fallow.backoff import Backoff
 from fallow.errors import FallowError
-from fallow.service import Backoff
 
 _NOT_RUNNING = "Off: Fallow's agent is not running"
 _NOT_UNDERSTOOD = "Unknown: the agent is of another version. Log in again"

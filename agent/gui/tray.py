@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QMenu, QSystemTrayIcon
 from agent.gui import look, words
 from agent.gui.actions import Actions
 from agent.gui.link import Link
+from fallow.backoff import Backoff
 from fallow.command import one_line
-from fallow.service import Backoff
 
 _WIDEST_LINE = 480
 

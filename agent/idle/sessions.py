@@ -15,8 +15,8 @@ from agent.idle import AREA, HEARTBEAT
 from agent.idle.logins import Login, unwatched
 from agent.idle.reports import LONGEST_LINE, Report, Watched
 from fallow import parts
+from fallow.backoff import Backoff
 from fallow.host import host
-from fallow.service import Backoff
 
 log = logging.getLogger(__name__)
 

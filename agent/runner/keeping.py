@@ -13,9 +13,9 @@ from agent.runner.containment import has_leftovers
 from agent.runner.keeper.accounts import Accounts
 from agent.runner.keeper.protocol import SILENCE, SOCKET, VERSION, Command, Launch, Report, Verb
 from fallow import parts
+from fallow.backoff import Backoff
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import Backoff
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from fallow.backoff import Backoff
 from fallow.cli import words
 from fallow.cli.progress import progress_bar
 from fallow.client.pool import Pool
 from fallow.client.remote import UnreachableError
 from fallow.command import tell
 from fallow.errors import FallowError
-from fallow.service import Backoff
 from fallow.wire import api
 from fallow.wire.api import ClusterView, JobRange, Query, Selection
 from fallow.wire.jobs import State

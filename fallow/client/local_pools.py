@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fallow import parts, storage
+from fallow.backoff import Backoff
 from fallow.client.places import POOL_VARIABLE, LocalPool, Login
 from fallow.command import tell
 from fallow.config import load, root_files
@@ -79,11 +80,11 @@ def _waiting(pool: LocalPool) -> Iterator[None]:
 
 def start_personal(pool: LocalPool) -> None:
     storage.private_folder(pool.folder)
-    environ, again = _environment(pool, root_files()), 0.0
+    environ, again, pauses = _environment(pool, root_files()), 0.0, Backoff(2, _START_TIME, growth=3)
     for _ in _waiting(pool):
         if time.monotonic() > again:  # the first may have met one that was just stopping
             host().detach(parts.command("fallow-supervisor", pool.folder, "personal"), pool.log, environ)
-            again = time.monotonic() + 2
+            again = time.monotonic() + pauses.pause()
 
 
 def run_throwaway(command: Sequence[str], slots: int | None, config: Path | None) -> int:

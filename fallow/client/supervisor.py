@@ -16,13 +16,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fallow import parts, storage
+from fallow.backoff import Backoff
 from fallow.client.courier.calling import SOCKET
 from fallow.client.local_pools import READY, STOP
 from fallow.client.places import LocalPool, Login
 from fallow.config.table import literal
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import Backoff, end_with_starter, start_logging
+from fallow.service import end_with_starter, start_logging
 
 log = logging.getLogger(__name__)
 

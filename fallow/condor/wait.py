@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from fallow.backoff import Backoff
 from fallow.client import eventlog
 from fallow.client.naming import job_range
 from fallow.command import one_line, tell
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.errors import FallowError
-from fallow.service import Backoff
 
 _REVIVE_EVERY = 5.0
 _ENDS = {eventlog.TERMINATE: "completed", eventlog.ABORT: "aborted"}

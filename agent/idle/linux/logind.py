@@ -19,7 +19,7 @@ from agent.idle import AREA
 from agent.idle.bus import FAILURES, PATIENCE, signals_from
 from agent.idle.logins import Login
 from agent.idle.reports import Kind
-from fallow.service import Backoff
+from fallow.backoff import Backoff
 
 log = logging.getLogger(__name__)
 

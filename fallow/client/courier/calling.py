@@ -12,6 +12,7 @@ from typing import BinaryIO
 from msgspec import Struct, msgpack
 
 from fallow import parts
+from fallow.backoff import Backoff
 from fallow.errors import FallowError
 from fallow.host import host
 from fallow.submit.template import Template
@@ -19,7 +20,7 @@ from fallow.submit.template import Template
 SOCKET = "courier.sock"
 RECORDS = "clusters"
 _LENGTH = struct.Struct("!I")
-_START_TIME = 30.0
+_START_TIME = 60.0
 _TRIES = 3
 
 
@@ -80,13 +81,13 @@ class CourierLine:
             host().detach(command, self._folder / "courier.log", os.environ)
 
     def _connect(self) -> socket.socket:
-        until, again = time.monotonic() + _START_TIME, 0.0
+        until, again, pauses = time.monotonic() + _START_TIME, 0.0, Backoff(2, _START_TIME, growth=3)
         while time.monotonic() < until:
             with contextlib.suppress(OSError):
                 return host().connect(self._folder / SOCKET)
             if time.monotonic() > again:
                 self._start()
-                again = time.monotonic() + 2
+                again = time.monotonic() + pauses.pause()  # on a slow machine, more couriers only slow the first
             time.sleep(0.01)
         raise FallowError(f"The courier does not start. See the logs in {self._folder}.")
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec import msgpack
 
 from fallow import storage
+from fallow.backoff import Backoff
 from fallow.client.courier import submitting
 from fallow.client.courier.calling import RECORDS, SOCKET, Accepted, Failed, Fetch, Sent, Submit, receive, send
 from fallow.client.courier.delivering import LINES_AT_ONCE, Deliverer
@@ -23,7 +24,7 @@ from fallow.client.remote import Remote
 from fallow.command import printable, run_command
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import Backoff, end_with_starter, start_logging
+from fallow.service import end_with_starter, start_logging
 from fallow.wire import api
 from fallow.wire.events import Closed
 
