@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import freezing
-from tests.lab import ALWAYS, Lab, is_frozen, parts
+from tests.lab import ALWAYS, Lab, is_alive, is_frozen, parts
 
 POLICY = """\
 START = True
@@ -134,7 +134,7 @@ def at_rest() -> tuple[float, float]:
         for pid in (lab.manager.process.pid, *parts("fallow-courier")):  # a PC has neither to share its pages with
             psutil.Process(pid).kill()
         time.sleep(0.5)
-        return freezing.pss_mb(pids), used / REST * 100
+        return freezing.pss_mb(list(filter(is_alive, pids))), used / REST * 100
 
 
 def peer(folder: Path, presses: int) -> tuple[float, list[float]]:

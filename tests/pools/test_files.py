@@ -269,7 +269,6 @@ def test_a_folder_cannot_be_a_jobs_standard_input(ada):
 
 
 @needs("perl")
-def test_files_count_as_disk_however_deep_they_lie_and_an_exit_status_is_no_excess(ada):
+def test_files_count_as_disk_however_deep_they_lie(ada):
     deep = "perl -e '$n = 0 x 250; mkdir $n and chdir $n for 1..20; open F, q(>), q(f); print F 0 x 20e6; sleep 100'"
     assert "of disk" in held(ada, deep, "request_disk = 5MB").hold.reason
-    ada.wait_for(ada.submit("exit 153"), "failed")

@@ -67,7 +67,7 @@ def serve(channel: socket.socket, means: Means, nice: int) -> None:
                 watch = Watch(launch, enclosure, status)
                 process.returncode = status.exit = _wait(process.pid, status, enclosure, watch, channel, alarm)
                 if status.exit:
-                    watch.explain()
+                    watch.explain(status.exit)
             enclosure.close(launch, status)
             status.ended = time.monotonic()
             channel.sendall(encode(status))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import stat
 import sys
 import time
@@ -65,9 +66,11 @@ class Watch:
             with self._disk_pace:
                 self._check_disk(processes)
 
-    def explain(self) -> None:
+    def explain(self, code: int) -> None:
         """A job that has failed may have met a limit between two looks."""
         self._check_disk([])
+        if code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ) and self._launch.in_place_as is None:
+            self._check(Excess.DISK, self._launch.max_disk + 1, self._launch.max_disk)
 
     def _check(self, what: Excess, taken: int, allowed: int) -> None:
         if 0 < allowed < taken and self._status.excess is None:
