@@ -66,13 +66,14 @@ class KeeperLine:
             await self._start()
 
     async def _start(self) -> None:
-        pauses, until, again, wait = Backoff(0.01, 0.2), time.monotonic() + _START_TIME, 0.0, 2.0
+        pauses, between_starts = Backoff(0.01, 0.2), Backoff(2, _START_TIME, growth=2)
+        until, again = time.monotonic() + _START_TIME, 0.0
         while self._writer is None and not await self._reach():
             if time.monotonic() > until:
                 raise OSError(f"the keeper does not start: see {self.folder / 'keeper.log'}")
             if time.monotonic() > again:  # the first may have met one that was just leaving
                 host().detach(self._command, self.folder / "keeper.log", os.environ)
-                again, wait = time.monotonic() + wait, wait * 2  # or on a slow machine they crowd each other out
+                again = time.monotonic() + between_starts.pause()  # or on a slow machine they crowd each other out
             await asyncio.sleep(pauses.pause())
 
     async def _listen(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

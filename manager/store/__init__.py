@@ -24,10 +24,6 @@ class Store:
         self.files = FileStore(self._database, folder / "files")
         self.identity = IdentityTables(self._database)
 
-    @property
-    def uncommitted(self) -> bool:
-        return self._database.in_transaction
-
     def commit(self) -> None:
         self._database.commit()
         self.files.unlink_released()
