@@ -17,7 +17,7 @@ from agent.policy import owner
 from agent.policy.machine import MachineState
 from agent.runner.guest import Guest, House
 from agent.runner.keeper.protocol import Report
-from agent.runner.launch import Room, would_run_in_place
+from agent.runner.launch import would_run_in_place
 from agent.wishes import Wishes
 from fallow import clock
 from fallow.moment import Moment
@@ -71,8 +71,8 @@ class Machine:
         self._programs_named.set()
         self._measure()
         reserved = max(self.choices.free_disk, self.house.description.limits.free_disk)
-        self.house.cpu_share = self.choices.cpu_share
-        self.house.room = Room(self._total.memory // self._total.cpus, reserved)
+        self.house.keeper.set_terms(self.choices.cpu_share, reserved * 1024)
+        self.house.memory_per_core = self._total.memory // self._total.cpus
         self.review()
 
     async def recover(self) -> None:

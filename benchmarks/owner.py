@@ -15,9 +15,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
+from agent.local import client
+from agent.local.messages import Resume, Snooze, Status
 from benchmarks import freezing
 from tests.lab import ALWAYS, Lab, is_alive, is_frozen, parts
 
@@ -29,11 +32,16 @@ CONTINUE = KeyboardIdle >= 2
 PREEMPT = False
 """
 PEERS_KEYBOARD = "CONSOLE_DEVICES = shm/keyboard\nSLOTS_CONNECTED_TO_KEYBOARD = 9\nSLOTS_CONNECTED_TO_CONSOLE = 9\n"
-OWNERS_PROGRAM = (
-    "import time\nt = time.perf_counter()\nfor _ in range(30_000_000): pass\nprint(time.perf_counter() - t)"
-)
+OWNERS_PROGRAM = """\
+import sys, time
+for seconds in sys.stdin:
+    start, rounds = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < float(seconds):
+        rounds += sum(1 for _ in range(1000))
+    print(rounds / elapsed, flush=True)
+"""
 REST = 60.0
-PAIRS = 9
+PAIRS, SPELL = 200, 0.2
 
 
 @contextlib.contextmanager
@@ -81,25 +89,24 @@ def reaction(presses: int) -> list[float]:
         )
 
 
-def slowdown() -> list[float]:
-    """The owner computes on every core, in turn beside running guests and beside frozen ones."""
+def slowdown(programs: int) -> tuple[float, float]:
+    """Per cent, and its 95% margin. Guests run and are frozen in turn, faster than the machine drifts."""
 
-    def owners_seconds() -> float:
+    def speed(*, frozen: bool) -> float:
+        client.ask(Snooze(300) if frozen else Resume(), Status)
+        freezing.wait_until(lambda: all(is_frozen(pid) == frozen for pid in pids), 0.005)
+        for owner in owners:
+            print(SPELL, file=owner.stdin, flush=True)
+        return sum(float(owner.stdout.readline()) for owner in owners)
+
+    with new_lab() as lab, mock.patch.dict(os.environ, lab.agent("ash01", ALWAYS).environ):
+        pids, pipe = start_family(lab, "ada", 2), subprocess.PIPE
         command = [sys.executable, "-c", OWNERS_PROGRAM]
-        runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(os.cpu_count() or 1)]
-        return statistics.mean(float(run.communicate()[0]) for run in runs)
-
-    with new_lab() as lab:
-        machine, percentages = lab.agent("ash01", ALWAYS), []
-        pids = start_family(lab, "ada", 2)
-        for _ in range(PAIRS):
-            machine.run("fallow-agent", "snooze", "5m")
-            freezing.wait_until(lambda: all(map(is_frozen, pids)))
-            alone = owners_seconds()
-            machine.run("fallow-agent", "resume")
-            freezing.wait_until(lambda: not any(map(is_frozen, pids)))
-            percentages.append((owners_seconds() / alone - 1) * 100)
-        return percentages
+        owners = [subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) for _ in range(programs)]
+        pairs = [(speed(frozen=True), speed(frozen=False)) for _ in range(PAIRS)]
+    beside = statistics.mean(running for _, running in pairs)
+    losses = [(frozen - running) / beside * 100 for frozen, running in pairs]
+    return statistics.mean(losses), 1.96 * statistics.stdev(losses) / PAIRS**0.5
 
 
 def at_rest() -> tuple[float, float]:
@@ -153,11 +160,9 @@ def main() -> None:
     options = parser.parse_args()
     memory, cpu = at_rest()
     print(f"at rest: {memory:.1f} MB PSS, {cpu:.3f}% of a CPU", flush=True)
-    slower = slowdown()
-    print(
-        f"owner's slowdown: median {statistics.median(slower):.1f}% ({min(slower):.1f} to {max(slower):.1f})",
-        flush=True,
-    )
+    for programs in sorted({1, os.cpu_count() or 1}):
+        slower, margin = slowdown(programs)
+        print(f"owner's slowdown, computing on {programs} of the cores: {slower:.1f}% ± {margin:.1f}", flush=True)
     times = reaction(options.presses)
     print(f"{len(times)} presses: median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms", flush=True)
     if options.peer:

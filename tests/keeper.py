@@ -25,7 +25,7 @@ class Keeper:
         """With `cgroup`, it starts there alone, as in a service."""
         self.folder = lab.folder / "machine" / "agent"
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._as_root, self._numbers, self.cpu_share = as_root, count(1), 100
+        self._as_root, self._numbers, self.cpu_share, self.reserved_disk = as_root, count(1), 100, 0
         accounts = (str(ACCOUNTS.first_uid), ACCOUNTS.in_place_file) if as_root else ()
         with (self.folder / "keeper.log").open("ab") as log:
             self.process = subprocess.Popen(
@@ -38,7 +38,8 @@ class Keeper:
         self._read_full_report()
 
     def send(self, verb, job="", launch=None):
-        print(json.dumps(Command(verb, job, launch, self.cpu_share), default=vars), file=self._line, flush=True)
+        command = Command(verb, job, launch, self.cpu_share, self.reserved_disk)
+        print(json.dumps(command, default=vars), file=self._line, flush=True)
 
     def start(self, script, **fields):
         number = next(self._numbers)

@@ -14,8 +14,7 @@ _DELEGATE = "Run the agent as a systemd service of its own with `Delegate=yes`, 
 _NAMESPACES = "Give the agent CAP_SYS_ADMIN and CAP_NET_ADMIN, and leave `RestrictNamespaces` out of its service."
 _WITHOUT_CONTROLLER = {
     "memory": "Memory is checked four times a second, so a job can pass its limit for a moment.",
-    "cpu": "The owner's CPU share is kept by pausing jobs in bursts, and each busy session that a job starts can "
-    "take 1.5% of a core from the owner.",
+    "cpu": "The owner's CPU share is kept by pausing jobs in bursts.",
 }
 
 
@@ -99,6 +98,9 @@ def _processes(able: Abilities) -> Iterator[Finding]:
             yield Finding(_AREA, Level.OK, f"The kernel's {name} controller limits each job.")
         else:
             yield Finding(_AREA, Level.WARNING, f"Jobs have no {name} controller. {loss}", _DELEGATE)
+    if not able.one_weight:
+        text = "Each busy session that a job starts can take 1.5% of a core from the owner."
+        yield Finding(_AREA, Level.WARNING, text, _DELEGATE)
     if able.rival:
         text = f"Jobs take CPU time from the owner, because they run in {able.rival}, which has an ordinary weight."
         yield Finding(_AREA, Level.FAULT, text, "Give the agent's service `Slice=-.slice` and `CPUWeight=1`.")

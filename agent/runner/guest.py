@@ -19,7 +19,7 @@ from agent.runner.cache import InputCache
 from agent.runner.keeper.accounts import Accounts
 from agent.runner.keeper.protocol import Abilities, Status, Verb
 from agent.runner.keeping import KeeperLine
-from agent.runner.launch import Room, launch_of
+from agent.runner.launch import launch_of
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.classad import ClassAd
 from fallow.config import Config
@@ -54,7 +54,8 @@ class House:
     cache: InputCache
     accounts: Accounts | None
     """None if jobs run as the agent's own user."""
-    room: Room = field(default_factory=Room)
+    memory_per_core: int = 0
+    """MiB, as far as both the admin and the owner allow."""
     rules: containment.Rules = field(init=False)
     able: Abilities = field(init=False)
 
@@ -71,17 +72,6 @@ class House:
     def abilities(self) -> dict[str, bool]:
         """Attributes for the machine ad."""
         return containment.attributes(self.rules, self.able, own_users=self.accounts is not None)
-
-    @property
-    def cpu_share(self) -> int:
-        """Per cent of each of its cores that a job may use. The owner can change it at any time."""
-        return self.keeper.cpu_share
-
-    @cpu_share.setter
-    def cpu_share(self, share: int) -> None:
-        if share != self.keeper.cpu_share:
-            self.keeper.cpu_share = share
-            self.keeper.send(Verb.PING)
 
 
 class Guest:
@@ -139,7 +129,7 @@ class Guest:
         if self._stopped or not is_welcome(self):
             return REFUSED
         home = account.home if account else os.path.expanduser("~")
-        launch = launch_of(record, self.folder, home, house.description.nice, house.room, house.rules)
+        launch = launch_of(record, self.folder, home, house.description.nice, house.memory_per_core, house.rules)
         house.keeper.send(Verb.START, self.name, launch)
         self.status = Status(self.name)
         log.info("%s: starting for %s", self.name, record.start.owner)

@@ -30,8 +30,7 @@ class KeeperLine:
         self._command = parts.command("fallow-keeper", folder, str(lease), *as_root)
         self._writer: asyncio.StreamWriter | None = None
         self._connecting = asyncio.Lock()
-        self.cpu_share = 100
-        """Goes with every command."""
+        self._terms = 100, 0
         self.on_report: Callable[[Report], None] = lambda report: None
         self.on_meeting: Callable[[Report], None] = lambda report: None
         """Called with all that a keeper has, on reaching it again; with nothing, if there is no keeper any more."""
@@ -92,7 +91,13 @@ class KeeperLine:
     def send(self, verb: Verb, job: str = "", launch: Launch | None = None) -> None:
         """Without a keeper this does nothing: `on_meeting` follows, and sets things right."""
         if self._writer:
-            self._writer.write(msgspec.json.encode(Command(verb, job, launch, self.cpu_share)) + b"\n")
+            self._writer.write(msgspec.json.encode(Command(verb, job, launch, *self._terms)) + b"\n")
+
+    def set_terms(self, cpu_share: int, reserved_disk: int) -> None:
+        """For running jobs too. They go with every command, so a new keeper learns them."""
+        if self._terms != (cpu_share, reserved_disk):
+            self._terms = cpu_share, reserved_disk
+            self.send(Verb.PING)
 
     def measure(self) -> bool:
         """Ask for a full report. False if there is no keeper to give one."""

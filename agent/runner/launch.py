@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-from typing import NamedTuple
 
 from agent.runner.containment import Rules
 from agent.runner.keeper.protocol import Launch
@@ -26,13 +25,6 @@ _THREAD_COUNTS = (
 )
 
 
-class Room(NamedTuple):
-    """In MiB, as far as both the admin and the owner allow."""
-
-    memory_per_core: int = 0
-    reserved_disk: int = 0
-
-
 def would_run_in_place(start: Start, domain: str) -> bool:
     """Given that its owner may. IF_NEEDED transfers wherever running in place would change the result."""
     spec = start.spec
@@ -52,7 +44,9 @@ def streams(spec: JobSpec) -> tuple[Place | None, Place | None]:
     return stdout, Place.STDERR if spec.stderr or spec.outputs else None
 
 
-def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int, room: Room, rules: Rules) -> Launch:
+def launch_of(
+    record: Record, folder: AttemptFolder, home: str, nice: int, memory_per_core: int, rules: Rules
+) -> Launch:
     start, spec = record.start, record.start.spec
     if record.in_place:
         launch = Launch([spec.executable], {}, spec.folder, spec.stdin, spec.stdout, spec.stderr)
@@ -67,7 +61,7 @@ def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int, room:
     launch.command += spec.arguments
     launch.nice, launch.kill_signal = nice, spec.kill_signal
     launch.attempt_folder, launch.hidden, launch.network = str(folder.path), list(rules.hidden), rules.network
-    _set_limits(launch, start, room, rules)
+    _set_limits(launch, start, memory_per_core, rules)
     launch.environment = {
         "PATH": _PATH,
         "HOME": home,
@@ -83,11 +77,10 @@ def launch_of(record: Record, folder: AttemptFolder, home: str, nice: int, room:
     return launch
 
 
-def _set_limits(launch: Launch, start: Start, room: Room, rules: Rules) -> None:
+def _set_limits(launch: Launch, start: Start, memory_per_core: int, rules: Rules) -> None:
     claimed, files = start.claim.resources, (*start.inputs, *start.saved)
-    fair_share = 0 if start.asked_for_memory else room.memory_per_core * claimed.cpus
+    fair_share = 0 if start.asked_for_memory else memory_per_core * claimed.cpus
     launch.cpus, launch.max_processes = claimed.cpus, rules.max_processes
     launch.max_memory = max(claimed.memory, fair_share) * 1024
     launch.promised_disk = claimed.disk + _DISK_SLACK + 4 * len(files)
     launch.max_disk = launch.promised_disk + (0 if start.asked_for_disk else rules.default_disk)
-    launch.reserved_disk = room.reserved_disk * 1024

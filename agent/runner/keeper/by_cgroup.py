@@ -6,6 +6,9 @@
         └── job-SHEPHERD
 
 A cgroup that has other processes in it is never changed: the controllers that it hands down already must do.
+
+Where the CPU controller is bound to version 1, as under systemd's hybrid layout, jobs at the lowest priority also share
+one idle cgroup there. Otherwise each session that they start would be weighed against the owner's by itself.
 """
 
 import contextlib
@@ -30,13 +33,15 @@ _HEADROOM = 1.25
 """The kernel's limit lies this far above the job's, so that the shepherd can mostly tell how much the job needed."""
 _NEGLIGIBLE_WEIGHT = 2
 _TIME_TO_DIE = 5.0
+_VERSION_2 = "0:", "cgroup2 "
+_VERSION_1_CPU = r"\d+:(?:\w+,)*cpu(?:,\w+)*", r"cgroup \S+ \S*,cpu\b"
 
 
-def _start() -> Path | None:
-    """The cgroup that Fallow was started in."""
-    own = re.search(r"^0::(/.*)", Path("/proc/self/cgroup").read_text(errors="replace"), re.MULTILINE)
+def _start(hierarchy: str, mount: str) -> Path | None:
+    """The cgroup that Fallow was started in. The patterns are for /proc's `cgroup` and `mountinfo`."""
+    own = re.search(rf"^{hierarchy}:(/.*)", Path("/proc/self/cgroup").read_text(errors="replace"), re.MULTILINE)
     mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
-    for root, place in re.findall(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup2 ", mounts, re.MULTILINE):
+    for root, place in re.findall(rf"^\S+ \S+ \S+ (\S+) (\S+) .* - {mount}", mounts, re.MULTILINE):
         if own and Path(own[1]).is_relative_to(root) and ".." not in Path(own[1]).parts:
             path = Path(place, Path(own[1]).relative_to(root))
             return path.parent if path.name == _LEAF else path
@@ -84,14 +89,15 @@ def _destroy(group: Path) -> None:
 
 
 class Cgroups:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, idle: Path | None = None) -> None:
+        self.path, self.idle = path, idle
 
     @classmethod
     def of(cls, folder: Path) -> "Cgroups | None":
         """Where the keeper of this folder has its jobs, if the machine has cgroups."""
-        start = _start()
-        return cls(start / f"fallow-jobs-{zlib.crc32(bytes(folder.resolve())):08x}") if start else None
+        name = f"fallow-jobs-{zlib.crc32(bytes(folder.resolve())):08x}"
+        start, old = _start(*_VERSION_2), _start(*_VERSION_1_CPU)
+        return start and cls(start / name, old / name if old and os.access(old, os.W_OK) else None)
 
     def probe(self) -> frozenset[str] | None:
         """The controllers that jobs will have, or None if no cgroup can be made that freezes and kills."""
@@ -119,18 +125,26 @@ class Cgroups:
         _destroy(self.path)
         self.path.mkdir(exist_ok=True)
         _hand_down(self.path)
+        if self.idle:
+            self.idle.mkdir(exist_ok=True)
+            with contextlib.suppress(OSError):  # cpu.idle came with Linux 5.15
+                (self.idle / "cpu.shares").write_text(str(_NEGLIGIBLE_WEIGHT))
+                (self.idle / "cpu.idle").write_text("1")
 
     def below(self, shepherd: int) -> "Cgroup":
-        return Cgroup(self.path / f"job-{shepherd}")
+        return Cgroup(self.path / f"job-{shepherd}", self.idle)
 
     def close(self) -> None:
         _destroy(self.path)
         linux.end_descendants()
+        if self.idle:
+            with contextlib.suppress(OSError):
+                self.idle.rmdir()
 
 
 class Cgroup:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, idle: Path | None) -> None:
+        self._path, self._idle = path, idle
 
     def _set(self, name: str, value: object) -> bool:
         """False if there is no such file, as for a controller that is missing."""
@@ -156,8 +170,10 @@ class Cgroup:
             self._set("memory.swap.max", 0)
             self._set("memory.oom.group", 1)
 
-    def enter(self) -> None:
+    def enter(self, launch: Launch) -> None:
         (self._path / "cgroup.procs").write_text("0")
+        if self._idle and launch.nice == LOWEST_PRIORITY:
+            (self._idle / "tasks").write_text("0")
 
     def freeze(self) -> None:
         self._set("cgroup.freeze", 1)

@@ -27,7 +27,7 @@ class Tree:
     def open(self, launch: Launch) -> None:
         """The shepherd is a subreaper already."""
 
-    def enter(self) -> None:
+    def enter(self, launch: Launch) -> None:
         """A child is in the tree from birth."""
 
     def freeze(self) -> None:

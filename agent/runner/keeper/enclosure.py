@@ -11,7 +11,7 @@ class Enclosure(Protocol):
     def open(self, launch: Launch) -> None:
         """Before the job starts. Sets the limits that the kernel can enforce."""
 
-    def enter(self) -> None:
+    def enter(self, launch: Launch) -> None:
         """In the job's first process, while it is still privileged."""
 
     def freeze(self) -> None: ...

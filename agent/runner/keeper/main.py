@@ -124,6 +124,7 @@ class Keeper:
 
     def _obey(self, command: Command, launch: dict[str, object]) -> None:
         verb, job = Verb(command.verb), self._jobs.get(command.job)
+        self._means.reserved_disk.value = command.reserved_disk
         if command.cpu_share != self._cpu_share:
             self._cpu_share = command.cpu_share
             for each in self._jobs.values():

@@ -54,6 +54,8 @@ class Abilities:
     private_files: bool = False
     private_network: bool = False
     scoped_sockets: bool = False
+    one_weight: bool = False
+    """Whether all jobs together are weighed against the owner's programs, however many sessions they start."""
 
 
 @dataclass
@@ -80,8 +82,7 @@ class Launch:
     max_processes: int = 0
     max_disk: int = 0
     promised_disk: int = 0
-    """What the job may keep even when less than `reserved_disk` is free."""
-    reserved_disk: int = 0
+    """What the job may keep even when less than the reserved disk is free."""
 
 
 @dataclass
@@ -91,6 +92,8 @@ class Command:
     launch: Launch | None = None
     cpu_share: int = 100
     """For every job, from now on: the per cent of each of its cores that it may use."""
+    reserved_disk: int = 0
+    """For every job, from now on: the KiB that must stay free."""
 
 
 @dataclass

@@ -1,7 +1,9 @@
 """A shepherd runs one job after another, and ends all that each has started. It ends with the keeper."""
 
 import contextlib
+import ctypes
 import json
+import mmap
 import os
 import resource
 import select
@@ -10,7 +12,7 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 assert sys.platform == "linux"
 
@@ -29,6 +31,8 @@ class Means:
     enclosures: Enclosures
     abilities: Abilities
     accounts: Accounts | None
+    reserved_disk: ctypes.c_int64 = field(default_factory=lambda: ctypes.c_int64.from_buffer(mmap.mmap(-1, 8)))
+    """In memory that the keeper shares with its shepherds, so that a change reaches running jobs."""
 
     def spawn(self, launch: Launch, enclosure: Enclosure) -> subprocess.Popen[bytes]:
         if self.accounts is None:
@@ -64,7 +68,7 @@ def serve(channel: socket.socket, means: Means, nice: int) -> None:
             else:
                 status.started = time.monotonic()
                 channel.sendall(b"%d\n" % process.pid)
-                watch = Watch(launch, enclosure, status)
+                watch = Watch(launch, enclosure, status, means.reserved_disk)
                 process.returncode = status.exit = _wait(process.pid, status, enclosure, watch, channel, alarm)
                 if status.exit:
                     watch.explain(status.exit)

@@ -30,7 +30,7 @@ def as_guest(launch: Launch, account: Account, enclosure: Enclosure, abilities: 
         def contain() -> None:
             try:
                 enclosure.open(launch)
-                enclosure.enter()
+                enclosure.enter(launch)
                 isolation.isolate(launch, account, abilities)
             except OSError as error:
                 complaint.write(str(error).encode(errors="replace")[:_LONGEST_COMPLAINT])

@@ -16,6 +16,7 @@ def survey(folder: Path) -> Abilities:
     return Abilities(
         cgroup=controllers is not None,
         controllers=controllers or frozenset(),
+        one_weight=controllers is not None and ("cpu" in controllers or bool(cgroups and cgroups.idle)),
         rival=cgroups.rival() if cgroups else None,
         private_files=isolation.can_unshare(kernel.CLONE_NEWNS),
         private_network=isolation.can_unshare(kernel.CLONE_NEWNET),

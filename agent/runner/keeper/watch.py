@@ -1,6 +1,7 @@
 """A shepherd's watch on its job: the limits and the priority that the kernel does not keep by itself."""
 
 import contextlib
+import ctypes
 import os
 import re
 import shutil
@@ -42,8 +43,8 @@ class _Pace:
 
 
 class Watch:
-    def __init__(self, launch: Launch, enclosure: Enclosure, status: Status) -> None:
-        self._launch, self._enclosure, self._status = launch, enclosure, status
+    def __init__(self, launch: Launch, enclosure: Enclosure, status: Status, reserved_disk: ctypes.c_int64) -> None:
+        self._launch, self._enclosure, self._status, self._reserved_disk = launch, enclosure, status, reserved_disk
         self._pace, self._disk_pace = _Pace(), _Pace()
 
     def patience(self) -> float:
@@ -90,7 +91,7 @@ class Watch:
             files = (facts for found in (_named(launch.attempt_folder), *map(_unnamed, processes)) for facts in found)
             taken = sum({facts.st_ino: facts.st_blocks for facts in files if facts.st_dev == device}.values()) // 2
             self._check(Excess.DISK, taken, launch.max_disk)
-            if shutil.disk_usage(launch.attempt_folder).free >> 10 <= launch.reserved_disk:
+            if shutil.disk_usage(launch.attempt_folder).free >> 10 <= self._reserved_disk.value:
                 self._check(Excess.FREE_DISK, taken, launch.promised_disk)
 
 

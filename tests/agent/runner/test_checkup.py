@@ -10,7 +10,7 @@ from agent.runner.keeper.protocol import Abilities
 
 RULES = Rules(network=True, max_processes=100, default_disk=1024, hidden=())
 OFFLINE = replace(RULES, network=False)
-FULL = Abilities(True, frozenset({"cpu", "memory", "pids"}), None, True, True, True)
+FULL = Abilities(True, frozenset({"cpu", "memory", "pids"}), None, True, True, True, True)
 
 
 def troubles(rules, able, own_users=True):
@@ -29,6 +29,7 @@ def test_a_machine_with_everything_has_no_trouble():
     [
         ({"cgroup": False}, Level.WARNING, "No cgroup"),
         ({"controllers": frozenset({"cpu"})}, Level.WARNING, "no memory controller"),
+        ({"one_weight": False}, Level.WARNING, "Each busy session"),
         ({"rival": "/sys/fs/cgroup/system.slice"}, Level.FAULT, "system.slice"),
         ({"private_files": False}, Level.WARNING, "share /tmp"),
         ({"scoped_sockets": False}, Level.WARNING, "abstract socket"),

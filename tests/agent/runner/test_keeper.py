@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from agent.runner.keeper import isolation, kernel
+from agent.runner.keeper.by_cgroup import Cgroups
 from agent.runner.keeper.protocol import Excess, Verb
 from fallow.host import linux_tree
 from tests.keeper import SPIN, Keeper, hog
@@ -78,6 +79,15 @@ def test_a_new_session_does_not_shed_the_low_priority(lab, keeper):
     assert (process.nice(), process.ionice().ioclass) == (19, psutil.IOPRIO_CLASS_IDLE)
 
 
+@needs_root
+def test_all_of_a_jobs_sessions_share_one_idle_weight_under_the_old_cpu_controller(lab, root_keeper):
+    if not ((cgroups := Cgroups.of(root_keeper.folder)) and cgroups.idle):
+        pytest.skip("the CPU controller is not bound to cgroups version 1")
+    root_keeper.start(f"setsid sleep 300 & {lab.post('pid', '$!')}; wait", nice=19)
+    assert str(pid_on(lab, "pid")) in (cgroups.idle / "tasks").read_text().split()
+    assert int((cgroups.idle / "cpu.shares").read_text()) <= 3
+
+
 def test_memory_that_forks_share_counts_once(lab, keeper):
     forks = f"""perl -e '$x = "x"; $x x= 40 << 20; fork; fork; system q({lab.gate("end")}); wait; wait'"""
     sharing = keeper.start(forks, max_memory=100 << 10)
@@ -103,9 +113,12 @@ def test_a_job_that_fills_its_disk_is_stopped(keeper, script):
     assert 4 << 10 < status.needed < 7 << 10
 
 
-def test_a_job_keeps_only_what_it_was_promised_when_the_machine_runs_short(keeper):
-    limits = {"max_disk": 100 << 10, "promised_disk": 1 << 10, "reserved_disk": 1 << 50}
-    assert keeper.end_of(keeper.start("head -c 2M /dev/zero > a; sleep 300", **limits)).excess == Excess.FREE_DISK
+def test_a_job_keeps_only_what_it_was_promised_when_the_machine_runs_short(lab, keeper):
+    script = f"head -c 2M /dev/zero > a; {lab.post('pid', '$$')}; sleep 300"
+    job = keeper.start(script, max_disk=100 << 10, promised_disk=1 << 10)
+    pid_on(lab, "pid")
+    keeper.reserved_disk = 1 << 50
+    assert keeper.end_of(job).excess == Excess.FREE_DISK
 
 
 def test_a_job_cannot_keep_more_processes_than_the_limit(keeper):
