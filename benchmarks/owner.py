@@ -41,7 +41,7 @@ for seconds in sys.stdin:
     print(rounds / elapsed, flush=True)
 """
 REST = 60.0
-PAIRS, SPELL = 200, 0.2
+PAIRS, SPELL = 800, 0.05
 
 
 @contextlib.contextmanager
@@ -97,7 +97,7 @@ def slowdown(programs: int) -> tuple[float, float]:
         freezing.wait_until(lambda: all(is_frozen(pid) == frozen for pid in pids), 0.005)
         for owner in owners:
             print(SPELL, file=owner.stdin, flush=True)
-        return sum(float(owner.stdout.readline()) for owner in owners)
+        return sum(float(owner.stdout.readline()) for owner in owners if owner.stdout)
 
     with new_lab() as lab, mock.patch.dict(os.environ, lab.agent("ash01", ALWAYS).environ):
         pids, pipe = start_family(lab, "ada", 2), subprocess.PIPE

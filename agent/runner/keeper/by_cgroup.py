@@ -97,7 +97,7 @@ class Cgroups:
         """Where the keeper of this folder has its jobs, if the machine has cgroups."""
         name = f"fallow-jobs-{zlib.crc32(bytes(folder.resolve())):08x}"
         start, old = _start(*_VERSION_2), _start(*_VERSION_1_CPU)
-        return start and cls(start / name, old / name if old and os.access(old, os.W_OK) else None)
+        return cls(start / name, old / name if old and os.access(old, os.W_OK) else None) if start else None
 
     def probe(self) -> frozenset[str] | None:
         """The controllers that jobs will have, or None if no cgroup can be made that freezes and kills."""
