@@ -225,6 +225,9 @@ INPUT_CACHE_SIZE = _agent(
     "Disk space for keeping inputs, so that jobs that share a file fetch it once.",
 )
 
+DMTCP_DIR = _agent(
+    "DMTCP_DIR", OPTIONAL_TEXT, "", "Where DMTCP is installed, if `dmtcp_launch` is not on the agent's `PATH`."
+)
 INPUT_DEVICES = _agent(
     "INPUT_DEVICES",
     LIST,

@@ -127,6 +127,9 @@ _HONOURED = (
     Command("kill_sig", "KillSig", values.signal,
             "The signal that asks the job to leave, by name or Linux number; `SIGTERM` by default.", ("KillSig",),
             field="kill_signal"),
+    Command("expected_runtime", "ExpectedRuntime", values.duration,
+            "About how long a job takes, as in `14h`, so that it is placed where it can finish. It is not a limit.",
+            ("ExpectedRuntime",)),
     Command("batch_name", "JobBatchName", unquoted, "A name that groups jobs in the queue.", ("JobBatchName",)),
     Command("description", "JobDescription", str, "Shown in place of the command line.", ("JobDescription",)),
 )

@@ -35,3 +35,13 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     preserve_relative_paths: bool = False
     kill_signal: str = "SIGTERM"
     hold: bool = False
+    checkpoint: bool = False
+    """It runs under DMTCP."""
+    checkpoint_interval: int = 0
+    checkpoint_exit_code: int | None = None
+    checkpoint_files: tuple[str, ...] | None = None
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether it keeps any of its work when it is evicted."""
+        return self.checkpoint or self.save_on_evict or self.checkpoint_exit_code is not None

@@ -22,6 +22,14 @@ RETRY_SIZES = re.compile(r"([0-9.]+\s*[A-Za-z]+)(?:\s*,\s*[0-9.]+\s*[A-Za-z]+)+"
 """`1GB, 4GB`: what to ask for at first, and after running out."""
 _NUMBER_WITH_COMMA = re.compile(r"[0-9]+,[0-9][0-9,.]*\s*[A-Za-z]*")
 _NUMBER_WITH_WORD = re.compile(r"[0-9.]+\s*[A-Za-z]+")
+_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
+_SPAN = re.compile(
+    r"([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)(?![a-z])\s*",
+    re.IGNORECASE | re.ASCII,
+)
+_SPANS = re.compile(f"(?:{_SPAN.pattern}){{1,4}}", _SPAN.flags)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_TIME = 366 * 86400
 # The commonest values of a sweep, which are not worth a trip through the parser for each job.
 _PLAIN = re.compile(r'"([^"\\]*)"|(0|-?[1-9][0-9]{0,17})|(-?(?:0|[1-9][0-9]{0,17})\.[0-9]{1,18})')
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,18}")
@@ -146,6 +154,22 @@ def _size(text: str, unit: int) -> Scalar | Expression | None:
 
 # A long list of items usually repeats a few sizes.
 _short_size = lru_cache(maxsize=256)(_size)
+
+
+def duration(text: str) -> int:
+    """Seconds, from a time such as `90m`, `2.5 hours`, `1d 6h` or `1:30:00`. A bare number is seconds."""
+    text = unquoted(_uncommented(text))
+    if clock := _CLOCK.fullmatch(text):
+        seconds = float(int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3]))
+    elif _SPANS.fullmatch(text):
+        seconds = sum(float(number) * _SECONDS[unit[0].lower()] for number, unit in _SPAN.findall(text))
+    elif isinstance(value := _constant(text), int | float) and not isinstance(value, bool):
+        seconds = value
+    else:
+        raise BadValueError("Give a time such as 90s, 20m, 2.5h, 1d 6h or 1:30:00. A number alone is seconds.")
+    if not 0 <= seconds <= _LONGEST_TIME:
+        raise BadValueError("Give a time from 0 to a year.")
+    return math.ceil(seconds)
 
 
 def choice(options: Mapping[str, T], shown: str) -> Callable[[str], T]:

@@ -4,4 +4,4 @@ A field may be added with a default, and unknown fields are ignored, so neighbou
 Anything else raises `PROTOCOL`. The manager also stores some of these types, so none of their fields is ever renamed.
 """
 
-PROTOCOL = 1
+PROTOCOL = 2

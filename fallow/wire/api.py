@@ -75,6 +75,8 @@ class Commit(Struct, frozen=True):
     """KiB of input that the largest job takes."""
     held: tuple[Count, ...] = ()
     """Where each stretch of jobs that are submitted on hold starts and stops, in order."""
+    trial: bool = False
+    """Run the first job that is not on hold, and hold the others until it has succeeded."""
 
 
 class Courier(Struct, frozen=True):

@@ -75,6 +75,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     """KiB."""
     bytes_in: Count = 0
     bytes_out: Count = 0
+    saving: Seconds = 0.0
+    """The part of the CPU time that went into making and restoring checkpoints, where that is known."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -85,6 +87,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
             max(self.disk, other.disk),
             min(self.bytes_in + other.bytes_in, 2**53),
             min(self.bytes_out + other.bytes_out, 2**53),
+            min(self.saving + other.saving, 2**37),
         )
 
 

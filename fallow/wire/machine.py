@@ -19,6 +19,8 @@ MAX_FRAME = 64 << 20
 HEARTBEAT = 20.0
 _BATCH_BYTES = 1 << 20
 
+Files = Annotated[tuple[FileRef, ...], Meta(max_length=MAX_FILES + 2)]
+
 
 class Message(Struct, frozen=True, tag=True, omit_defaults=True):
     pass
@@ -76,6 +78,26 @@ class Interrupted(Outcome, frozen=True):
     """The machine would not or could not run the job, so it should not be offered another at once."""
     needs_memory: Count = 0
     """MiB. The job asked for no memory, and has outgrown what it was given."""
+    cannot_resume: bool = False
+    """The job could not be restored from what an earlier attempt saved."""
+
+
+class Saved(Message, frozen=True):
+    """A checkpoint of an attempt that goes on. It is repeated until `Kept`, which the next one and `Ended` wait for.
+
+    It is all that the next attempt needs beside the inputs. As in `Ended`, a file is not sent again if its digest is in
+    the checkpoint that the manager has.
+    """
+
+    attempt: Attempt
+    number: Count
+    """Counts the attempt's checkpoints, from 1."""
+    usage: Usage
+    """Of the attempt, up to the state that was saved."""
+    files: Files
+    contents: Contents = {}
+    platform: Text = ""
+    """If only machines with this CheckpointPlatform can resume from it."""
 
 
 class Ended(Message, frozen=True):
@@ -87,8 +109,11 @@ class Ended(Message, frozen=True):
     usage: Usage = Usage()
     ago: Seconds = 0.0
     """How long the report has waited for the manager."""
-    files: Annotated[tuple[FileRef, ...], Meta(max_length=MAX_FILES + 2)] = ()
+    files: Files = ()
+    """With `Interrupted`, a checkpoint. If there are none, the one before it stays."""
     contents: Contents = {}
+    platform: Text = ""
+    """As in `Saved`."""
 
 
 class Start(Message, frozen=True):
@@ -98,7 +123,7 @@ class Start(Message, frozen=True):
     ad: PackedAd
     inputs: tuple[FileRef, ...] = ()
     saved: tuple[FileRef, ...] = ()
-    """What an earlier attempt left when it was evicted."""
+    """The latest checkpoint of an earlier attempt."""
     contents: Contents = {}
     asked_for_memory: bool = False
     """If not, the claim is only a guess, and the job may use more."""
@@ -117,12 +142,21 @@ class Forget(Message, frozen=True):
     attempt: Attempt
 
 
+class Kept(Message, frozen=True):
+    """Answers `Saved`."""
+
+    attempt: Attempt
+    number: Count
+    whole: bool = True
+    """If not, files were missing or the attempt is out of date, and the checkpoint before it stays."""
+
+
 class Rejected(Message, frozen=True):
     reason: str
 
 
-FromAgent = Hello | Advert | Progress | Ended
-ToAgent = Start | Stop | Forget | Rejected
+FromAgent = Hello | Advert | Progress | Saved | Ended
+ToAgent = Start | Stop | Forget | Kept | Rejected
 
 
 def frames(messages: Iterable[Message]) -> Iterator[bytes]:
