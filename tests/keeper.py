@@ -9,7 +9,7 @@ from agent.runner.keeper.accounts import Accounts
 from agent.runner.keeper.protocol import SOCKET, Command, Launch, Status, Verb, build
 from fallow import parts
 from fallow.host import host
-from tests.lab import until
+from tests.lab import BOARDS, until
 
 ACCOUNTS = Accounts(1_910_000_000, "/nonexistent")
 SPIN = "while :; do :; done"
@@ -50,6 +50,7 @@ class Keeper:
                 os.chown(attempt / name, *ACCOUNTS.guest(number)[1:3])
         launch = Launch(["/bin/sh", "-c", script], {"PATH": "/usr/bin:/bin"}, str(attempt / "sandbox"), **fields)
         launch.guest, launch.attempt_folder, launch.stdout, launch.stderr = number, str(attempt), "out", "out"
+        launch.writable = [str(BOARDS)]
         self.send(Verb.START, str(number), launch)
         return str(number)
 

@@ -28,6 +28,7 @@ from fallow.wire.jobs import State
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 EXAMPLES = Path(__file__).parents[1] / "examples"
+BOARDS = Path("/run/fallow-boards" if os.geteuid() == 0 else tempfile.gettempdir())
 ALWAYS = "use POLICY : Always_Run_Jobs\n"
 IN_VM = "FALLOW_IN_VM" in os.environ
 SLOWNESS = 5 if IN_VM else 1
@@ -104,7 +105,7 @@ class Computer:
         self.process = None
 
     def configure(self, config):
-        apart = f"LOCAL_DIR = {self.folder}\nTERMINAL_DEVICES =\nINPUT_DEVICES =\n"
+        apart = f"LOCAL_DIR = {self.folder}\nTERMINAL_DEVICES =\nINPUT_DEVICES =\nJOB_WRITABLE_FOLDERS = {BOARDS}\n"
         (self.folder / "fallow.conf").write_text(apart + config)
 
     def run(self, *command, status=0, **options):
@@ -183,7 +184,8 @@ class Lab:
         host().adopt_orphans()
         self.folder = Path(tempfile.mkdtemp(prefix="fallow-lab-"))
         self.folder.chmod(0o755)
-        self.board = Path(tempfile.mkdtemp(prefix="fallow-board-", dir="/run" if os.geteuid() == 0 else None))
+        BOARDS.mkdir(exist_ok=True)
+        self.board = Path(tempfile.mkdtemp(prefix="fallow-board-", dir=BOARDS))
         """Jobs of any user can leave word here. Those of an agent with root cannot see the machine's /tmp."""
         self.board.chmod(0o777)
         self.manager = None

@@ -25,6 +25,7 @@ class Rules:
     default_disk: int
     """KiB."""
     hidden: tuple[str, ...]
+    writable: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, config: Config) -> "Rules":
@@ -34,6 +35,7 @@ class Rules:
             config.get(settings.JOB_MAX_PROCESSES),
             config.get(settings.JOB_DEFAULT_DISK) * 1024,
             (*config.get(settings.JOB_HIDDEN_FOLDERS), *map(str, own)),
+            tuple(config.get(settings.JOB_WRITABLE_FOLDERS)),
         )
 
 

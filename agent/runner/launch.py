@@ -60,7 +60,8 @@ def launch_of(
         launch.append, launch.guest = True, record.guest
     launch.command += spec.arguments
     launch.nice, launch.kill_signal = nice, spec.kill_signal
-    launch.attempt_folder, launch.hidden, launch.network = str(folder.path), list(rules.hidden), rules.network
+    launch.attempt_folder, launch.network = str(folder.path), rules.network
+    launch.hidden, launch.writable = list(rules.hidden), list(rules.writable)
     _set_limits(launch, start, memory_per_core, rules)
     launch.environment = {
         "PATH": _PATH,

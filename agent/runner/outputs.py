@@ -116,6 +116,10 @@ class Collector:
         file = FileRef(name, _digest(path, facts), facts.st_size, bool(facts.st_mode & stat.S_IXUSR))
         return None if given and given.digest == file.digest else file
 
+    def stream_bytes(self) -> int:
+        paths = (self._folder.path / place.value for place in (Place.STDOUT, Place.STDERR))
+        return sum(path.stat().st_size for path in paths if path.exists())
+
     def last_words(self) -> str:
         """The end of what the job wrote to standard error."""
         spec = self._record.start.spec

@@ -15,6 +15,8 @@ _ADVICE = {
     errno.ENOENT: " If it is a script, the interpreter on its #! line may be what is missing.",
 }
 _LONGEST_REASON = 4000
+_FLOOD = 4 << 20
+"""Bytes of output beyond which it is likely to be what filled the disk, and is not returned."""
 
 
 def hold(reason: str, code: HoldCode, subcode: int) -> Hold:
@@ -41,7 +43,8 @@ def judge(status: Status, record: Record, folder: AttemptFolder, machine: str, e
         outcome = _not_started(status, machine)
     elif status.excess is not None:
         outcome = _took_too_much(status, status.excess, record, machine)
-        if isinstance(outcome, Broke) and status.excess is not Excess.DISK and not record.in_place:
+        flooded = status.excess is Excess.DISK and collector.stream_bytes() > _FLOOD
+        if isinstance(outcome, Broke) and not record.in_place and not flooded:
             harvest = collector.collect(())
     elif status.exit is None:
         outcome = Interrupted(f"The job's processes on {machine} were lost.", back_off=True)

@@ -235,6 +235,12 @@ INPUT_DEVICES = _agent(
 _guests = _Section("Containing jobs")
 
 JOB_NETWORK = _guests("JOB_NETWORK", BOOLEAN, "True", "Whether jobs may use the network.")
+JOB_WRITABLE_FOLDERS = _guests(
+    "JOB_WRITABLE_FOLDERS",
+    LIST,
+    "",
+    "Folders beside its own in which a sandboxed job may write, such as shared scratch.",
+)
 JOB_MAX_PROCESSES = _guests("JOB_MAX_PROCESSES", whole_number(1), "4096", "The most processes and threads in one job.")
 JOB_DEFAULT_DISK = _guests(
     "JOB_DEFAULT_DISK", MEBIBYTES, "10240", "What a job may write if it asks for no disk. Any other gets what it asks."

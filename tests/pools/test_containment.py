@@ -33,7 +33,9 @@ def test_a_job_that_passes_what_it_asked_for_is_held_with_the_figure(lab):
     assert (hold.code, hold.subcode, 100 < needed < 130, ada.read("out")) == (34, 102, True, "began\n")
     assert "asked for 100 MiB. Raise its request_memory." in hold.reason
     for commands, asked in (("request_disk = 5MB", "5 MiB"), ("", "none")):
-        hold, needed = hold_of(ada, ada.submit("head -c 11M /dev/zero > $TMPDIR/a; sleep 300", commands))
+        script = f"echo {asked}; head -c 11M /dev/zero > $TMPDIR/a; sleep 300"
+        hold, needed = hold_of(ada, ada.submit(script, f"{commands}\noutput = out"))
+        assert ada.read("out") == f"{asked}\n"
         assert (hold.code, hold.subcode, 6 < needed <= 12) == (34, 104, True)
         assert f"asked for {asked}. Raise its request_disk." in hold.reason
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import shutil
 import sys
 import threading
 from dataclasses import replace
@@ -16,8 +17,8 @@ from fallow.host import Account
 
 _PLACES = {"tmp": "/tmp", "var-tmp": "/var/tmp", "sandbox": SANDBOX}
 _PLAIN = kernel.MS_NOSUID | kernel.MS_NODEV
-_LARGEST_FILE = 2
-"""In disk limits. It bounds what one `fallocate` can take before the shepherd looks again."""
+_SHARED_MEMORY = 2
+"""The size of /dev/shm, in memory limits: a job must be able to pass its limit to be told that it has."""
 
 
 def can_unshare(namespace: int) -> bool:
@@ -61,6 +62,8 @@ def as_seen_inside(launch: Launch, abilities: Abilities) -> Launch:
 
 def isolate(launch: Launch, account: Account, abilities: Abilities) -> None:
     Path("/proc/self/oom_score_adj").write_text("1000")
+    if launch.in_place_as is None and launch.max_disk:
+        _cap(resource.RLIMIT_FSIZE, largest_file(launch) << 10)
     if not launch.network:
         _unshare(kernel.CLONE_NEWNET)
     if _has_own_files(launch, abilities):
@@ -72,14 +75,17 @@ def isolate(launch: Launch, account: Account, abilities: Abilities) -> None:
     _cap(resource.RLIMIT_RTPRIO, 0)
     if launch.in_place_as is None and launch.max_processes:  # this counts by uid, and a guest's is its alone
         _cap(resource.RLIMIT_NPROC, launch.max_processes)
-    if launch.in_place_as is None and launch.max_disk:
-        _cap(resource.RLIMIT_FSIZE, max(launch.max_disk * _LARGEST_FILE, launch.max_memory) << 10)  # shared memory too
     kernel.forbid_new_privileges()
     if abilities.scoped_sockets:
         kernel.scope_sockets()
     os.setgroups(account.groups)
     os.setgid(account.gid)
     os.setuid(account.uid)
+
+
+def largest_file(launch: Launch) -> int:
+    """KiB. One `fallocate` must not fill the disk before the shepherd looks again. This binds shared memory too."""
+    return max(shutil.disk_usage(launch.attempt_folder).free >> 11, launch.max_disk, launch.max_memory * _SHARED_MEMORY)
 
 
 def _cap(kind: int, most: int) -> None:
@@ -94,14 +100,22 @@ def _arrange_files(launch: Launch) -> None:
         place: os.open(os.path.join(launch.attempt_folder, name), os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
         for name, place in _PLACES.items()
     }
+    kernel.set_writable("/", writable=False)
+    for folder in filter(os.path.isdir, launch.writable):
+        _lend(folder, folder)
     for folder in launch.hidden:
         if os.path.isdir(folder):
             kernel.mount("hidden", folder, _PLAIN | kernel.MS_RDONLY, "tmpfs", "mode=755")
     for place, source in sources.items():
         os.makedirs(place, exist_ok=True)
-        kernel.mount(f"/proc/self/fd/{source}", place, kernel.MS_BIND)
+        _lend(f"/proc/self/fd/{source}", place)
     if os.path.isdir("/dev/shm"):
-        kernel.mount("shm", "/dev/shm", _PLAIN, "tmpfs", f"mode=1777,size={launch.max_memory}k")
+        kernel.mount("shm", "/dev/shm", _PLAIN, "tmpfs", f"mode=1777,size={launch.max_memory * _SHARED_MEMORY}k")
     with contextlib.suppress(OSError):  # refused in some containers, and before Linux 5.8
         kernel.mount("proc", "/proc", _PLAIN | kernel.MS_NOEXEC, "proc", "hidepid=invisible")
     os.chdir(SANDBOX)
+
+
+def _lend(source: str, place: str) -> None:
+    kernel.mount(source, place, kernel.MS_BIND | kernel.MS_REC)
+    kernel.set_writable(place, writable=True)

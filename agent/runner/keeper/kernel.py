@@ -1,6 +1,7 @@
 """The system calls that Python's standard library lacks. Numbers and layouts are those of the kernel's uapi headers."""
 
 import ctypes
+import errno
 import os
 import socket
 import struct
@@ -17,6 +18,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _IOPRIO_SET = {"x86_64": 251, "aarch64": 30, "riscv64": 30}.get(os.uname().machine) if sys.maxsize > 2**32 else None
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
+_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
 _LANDLOCK_ASK_VERSION, _LANDLOCK_VERSION_WITH_SCOPES, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1, 6, 1
 
@@ -36,6 +38,17 @@ def unshare(namespaces: int) -> None:
 
 def mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
     _call(target, "mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
+
+
+def set_writable(mount_point: str, *, writable: bool) -> None:
+    """With all that is mounted below it. It does nothing before Linux 5.12."""
+    change = struct.pack("QQQQ", _MOUNT_ATTR_RDONLY * (not writable), _MOUNT_ATTR_RDONLY * writable, 0, 0)
+    path = os.fsencode(mount_point)
+    try:
+        _call(mount_point, "syscall", _MOUNT_SETATTR, _AT_FDCWD, path, _AT_RECURSIVE, change, len(change))
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
 
 
 def raise_loopback() -> None:

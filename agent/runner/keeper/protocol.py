@@ -76,6 +76,7 @@ class Launch:
     in_place_as: str | None = None
     attempt_folder: str = ""
     hidden: list[str] = field(default_factory=list)
+    writable: list[str] = field(default_factory=list)
     network: bool = True
     cpus: int = 0
     max_memory: int = 0

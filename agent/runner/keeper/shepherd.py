@@ -67,11 +67,11 @@ def serve(channel: socket.socket, means: Means, nice: int) -> None:
                 status.error = str(error)
             else:
                 status.started = time.monotonic()
-                channel.sendall(b"%d\n" % process.pid)
-                watch = Watch(launch, enclosure, status, means.reserved_disk)
-                process.returncode = status.exit = _wait(process.pid, status, enclosure, watch, channel, alarm)
-                if status.exit:
-                    watch.explain(status.exit)
+                with (watch := Watch(launch, enclosure, status, means.reserved_disk)).over(process.pid):
+                    channel.sendall(b"%d\n" % process.pid)
+                    process.returncode = status.exit = _wait(process.pid, status, enclosure, watch, channel, alarm)
+                    if status.exit:
+                        watch.explain(status.exit)
             enclosure.close(launch, status)
             status.ended = time.monotonic()
             channel.sendall(encode(status))

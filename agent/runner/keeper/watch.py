@@ -14,6 +14,7 @@ from pathlib import Path
 
 assert sys.platform == "linux"
 
+from agent.runner.keeper import isolation
 from agent.runner.keeper.enclosure import Enclosure
 from agent.runner.keeper.protocol import Excess, Launch, Status
 from fallow.host import linux_tree
@@ -46,6 +47,16 @@ class Watch:
     def __init__(self, launch: Launch, enclosure: Enclosure, status: Status, reserved_disk: ctypes.c_int64) -> None:
         self._launch, self._enclosure, self._status, self._reserved_disk = launch, enclosure, status, reserved_disk
         self._pace, self._disk_pace = _Pace(), _Pace()
+        self._shared_memory: int | None = None
+
+    @contextlib.contextmanager
+    def over(self, program: int) -> Iterator[None]:
+        """Holds on to the job's own /dev/shm, if it has one, so that this can be measured after the job's end too."""
+        with contextlib.ExitStack() as cleanup:
+            with contextlib.suppress(OSError):
+                cleanup.callback(os.close, folder := os.open(f"/proc/{program}/root/dev/shm", os.O_PATH))
+                self._shared_memory = None if os.path.samestat(os.fstat(folder), os.stat("/dev/shm")) else folder
+            yield
 
     def patience(self) -> float:
         return max(self._pace.due - time.monotonic(), 0.0)
@@ -69,9 +80,10 @@ class Watch:
 
     def explain(self, code: int) -> None:
         """A job that has failed may have met a limit between two looks."""
+        self._check(Excess.MEMORY, self._memory([]), self._launch.max_memory)
         self._check_disk([])
-        if code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ) and self._launch.in_place_as is None:
-            self._check(Excess.DISK, self._launch.max_disk + 1, self._launch.max_disk)
+        if code == -signal.SIGXFSZ and self._launch.in_place_as is None:
+            self._check(Excess.DISK, isolation.largest_file(self._launch), self._launch.max_disk)
 
     def _check(self, what: Excess, taken: int, allowed: int) -> None:
         if 0 < allowed < taken and self._status.excess is None:
@@ -81,8 +93,12 @@ class Watch:
         """Resident sizes are quick to add up, but count shared pages many times, and files that could be dropped."""
         if (counted := self._enclosure.memory()) is not None:
             return counted
-        resident = sum(each.memory for each in processes)
-        return resident if resident <= self._launch.max_memory else sum(_own_share(each) for each in processes)
+        files = None if self._shared_memory is None else os.statvfs(self._shared_memory)
+        in_files = (files.f_blocks - files.f_bfree) * files.f_frsize >> 10 if files else 0
+        if (resident := in_files + sum(each.memory for each in processes)) <= self._launch.max_memory:
+            return resident
+        shares = [_own_share(each) for each in processes]
+        return sum(private for private, _ in shares) + max(in_files, sum(shared for _, shared in shares))
 
     def _check_disk(self, processes: list[linux_tree.Process]) -> None:
         launch = self._launch
@@ -95,14 +111,16 @@ class Watch:
                 self._check(Excess.FREE_DISK, taken, launch.promised_disk)
 
 
-def _own_share(process: linux_tree.Process) -> int:
+def _own_share(process: linux_tree.Process) -> tuple[int, int]:
+    """Of anonymous memory, and of shared memory."""
     try:
         rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_bytes()
     except PermissionError:
-        return process.memory
+        return process.memory, 0
     except OSError:
-        return 0
-    return sum(map(int, re.findall(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", rollup, re.MULTILINE)))
+        return 0, 0
+    sizes = {name: int(size) for name, size in re.findall(rb"^(\w+): +(\d+)", rollup, re.MULTILINE)}
+    return sizes.get(b"Pss_Anon", 0) + sizes.get(b"SwapPss", 0), sizes.get(b"Pss_Shmem", 0)
 
 
 def _named(top: str) -> Iterator[os.stat_result]:

@@ -1,9 +1,11 @@
 """What a real keeper does to jobs, with root and without."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -156,9 +158,31 @@ def test_a_guest_has_no_privilege_and_cannot_gain_any(root_keeper):
 
 @needs_namespaces
 def test_one_file_cannot_take_the_disk_at_a_stroke(root_keeper):
-    status = root_keeper.end_of(job := root_keeper.start("fallocate -l 50M large", max_disk=4 << 10))
-    assert status.excess == Excess.DISK
+    free = shutil.disk_usage(root_keeper.folder).free
+    status = root_keeper.end_of(job := root_keeper.start(f"exec truncate -s {free} large", max_disk=4 << 10))
+    assert status.exit != 0
     assert (root_keeper.folder.parent / f"attempt-{job}/sandbox/large").stat().st_size == 0
+    status = root_keeper.end_of(root_keeper.start("fallocate -l 50M large; sleep 300", max_disk=4 << 10))
+    assert (status.excess, status.needed >> 10) == (Excess.DISK, 50)
+
+
+def test_an_exit_status_alone_is_no_excess(keeper):
+    assert keeper.end_of(keeper.start("exit 153", max_disk=4 << 10)).excess is None
+
+
+@needs_namespaces
+@pytest.mark.parametrize("then", ["exit 1", "sleep 300"])
+def test_files_in_shared_memory_count_as_memory(root_keeper, then):
+    job = root_keeper.start(f"head -c 90M /dev/zero > /dev/shm/a; {then}", max_memory=20 << 10, max_disk=1 << 10)
+    assert root_keeper.end_of(job).excess == Excess.MEMORY
+
+
+@needs_namespaces
+def test_a_guest_writes_only_in_its_own_folders_and_those_that_the_admin_lends(lab, root_keeper):
+    with tempfile.TemporaryDirectory(dir="/run") as open_to_all:
+        os.chmod(open_to_all, 0o777)
+        said = root_keeper.run(f"touch a /tmp/a /var/tmp/a /dev/shm/a {lab.board}/a {open_to_all}/a")
+        assert (said.count("\n"), "Read-only" in said, os.listdir(open_to_all)) == (1, True, [])
 
 
 @needs_namespaces
