@@ -14,13 +14,13 @@ from agent.description import Description
 from agent.guests import Guests
 from agent.idle.senses import Senses
 from agent.policy import owner
-from agent.policy.machine import MachineState
 from agent.runner.guest import Guest, House
 from agent.runner.keeper.protocol import Report
 from agent.runner.launch import would_run_in_place
 from agent.wishes import Wishes
 from fallow import clock
 from fallow.moment import Moment
+from fallow.policy.machine import MachineState
 from fallow.wire import PROTOCOL
 from fallow.wire.ads import pack
 from fallow.wire.jobs import Activity, Resources

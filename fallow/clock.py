@@ -6,4 +6,4 @@ from fallow.moment import Moment
 
 
 def now() -> Moment:
-    return Moment(time.time(), time.monotonic())
+    return Moment(time.time(), time.monotonic(), time.localtime().tm_gmtoff)

@@ -8,6 +8,8 @@ class Moment(NamedTuple):
     """Seconds since 1970: for people and for expressions. It can jump."""
     steady: float
     """Seconds on a clock that never jumps: for every duration."""
+    offset: int = 0
+    """The seconds by which local time is ahead of UTC."""
 
     def date_of(self, steady: float) -> int:
         """An earlier moment in whole seconds since 1970, such that `time()` minus it is the time that has passed."""

@@ -1,7 +1,6 @@
 """The manager's side of agents: starts jobs on machines, hears how they go, and takes back those that are lost."""
 
 from collections import defaultdict
-from functools import partial
 from http import HTTPStatus
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from fallow.moment import Moment
 from fallow.sandbox_names import Source, lay_out
 from fallow.submit.job import JobSpec
 from fallow.wire.ads import pack
-from fallow.wire.files import FileRef, digest_of
+from fallow.wire.files import FileRef
 from fallow.wire.jobs import Activity, Attempt, Hold, HoldCode, State, Usage
 from fallow.wire.machine import (
     Advert,
@@ -21,15 +20,21 @@ from fallow.wire.machine import (
     FromAgent,
     Hello,
     Interrupted,
+    Kept,
     Progress,
+    Saved,
     Start,
     Stop,
     ToAgent,
 )
 from manager.decide import lifecycle
 from manager.decide.fleet import Fleet, Machine, Slot
+from manager.decide.forecast import Forecast
 from manager.decide.lifecycle import Job
-from manager.decide.matching import STEPS_PER_TRIAL, Placement, match, most_memory
+from manager.decide.matching import STEPS_PER_TRIAL, Placement, match
+from manager.decide.placement import Placer
+from manager.decide.rules import Rules
+from manager.outcomes import Outcomes, holder_of
 from manager.queue import Queue
 from manager.refusal import Refusal
 from manager.store import Store
@@ -39,6 +44,7 @@ from manager.store.jobs import Run
 _SORTED_AT_FIRST, _SORTED_LATER = 1000, 25
 """Jobs that differ are sorted many at first, so that priorities count, and then few, so that nobody is held up."""
 _INLINE_BYTES = 512 << 10
+_MOST_WATTS = 10_000
 _TOO_COSTLY = Hold(
     f"Trying this job on one machine takes more than {STEPS_PER_TRIAL:,} steps of evaluation, which would hold up the "
     "pool. Simplify its requirements, rank and requests, and submit it again.",
@@ -47,9 +53,10 @@ _TOO_COSTLY = Hold(
 
 
 class Dispatch:
-    def __init__(self, store: Store, queue: Queue, lease: float, now: Moment) -> None:
-        self._store, self._queue = store, queue
-        self.fleet = Fleet(lease, now)
+    def __init__(self, store: Store, queue: Queue, rules: Rules, now: Moment) -> None:
+        self._store, self._queue, self._rules = store, queue, rules
+        self.fleet = Fleet(rules.lease, Forecast(store.spells.all(), now), now)
+        self._outcomes = Outcomes(store, queue, self.fleet, rules)
         self.outbox: defaultdict[str, list[ToAgent]] = defaultdict(list)
         """By machine. To be sent only after the next commit."""
         self._is_behind = False
@@ -72,6 +79,10 @@ class Dispatch:
                 self.fleet.advertise(machine, message, now)
             case Progress():
                 self._progress(machine, message, now)
+            case Saved(attempt, number):
+                job = self._given(identity, attempt)
+                whole = job is not None and self._outcomes.save(machine, job, message, now)
+                self.outbox[identity].append(Kept(attempt, number, whole))
             case Ended():
                 self._end(machine, message, now)
                 self.outbox[identity].append(Forget(message.attempt))
@@ -101,7 +112,8 @@ class Dispatch:
                 self.outbox[machine.id].append(Stop(claim.attempt, may_save=job is not None))
 
     def _lose(self, machine: Machine, attempt: Attempt, reason: str, now: Moment) -> None:
-        self._end(machine, Ended(attempt, Interrupted(reason), usage=machine.slots[attempt].usage), now)
+        usage = machine.slots[attempt].usage
+        self._end(machine, Ended(attempt, Interrupted(reason), started=usage.wall > 0, usage=usage), now)
 
     def _progress(self, machine: Machine, report: Progress, now: Moment) -> None:
         attempt = report.attempt
@@ -109,35 +121,15 @@ class Dispatch:
             slot.since = slot.since if slot.activity is report.activity else now.wall
             slot.activity, slot.usage = report.activity, report.usage
         if (job := self._given(machine.id, attempt)) and job.state is State.RUNNING:
-            self._apply(attempt, job, lifecycle.progress(job, report, now.wall))
+            change = lifecycle.progress(job, report, now.wall)
+            self._queue.apply(self._queue.open[attempt.cluster], Run(attempt.proc, attempt.proc, job), change)
 
     def _end(self, machine: Machine, report: Ended, now: Moment) -> None:
-        attempt = report.attempt
-        holder = Holder(attempt.cluster, attempt.proc, attempt.number)
+        attempt, outcome = report.attempt, report.outcome
         if job := self._given(machine.id, attempt):
-            if not self._has_files(holder, report):
-                problem = Interrupted(f"The job's files did not arrive whole from {machine.name}.", back_off=True)
-                report = Ended(attempt, problem, report.started, report.usage)
-            self._store.files.add(holder, report.contents.values())
-            change = lifecycle.end(job, report, now.wall, partial(self._most_memory, attempt, job, now))
-            self._apply(attempt, job, change)
-            if attempt.number > 1 or not report.files:
-                needed = {change.job.saved_by, attempt.number if report.files else 0}
-                self._store.files.release_jobs(attempt.cluster, attempt.proc, attempt.proc, needed)
+            self._outcomes.end(machine, job, report, now)
             self._fetchable.pop(attempt, None)
-        self.fleet.vacate(
-            machine, attempt, back_off=isinstance(report.outcome, Interrupted) and report.outcome.back_off
-        )
-
-    def _most_memory(self, attempt: Attempt, job: Job, now: Moment) -> int:
-        return most_memory(self._queue.open[attempt.cluster].ad(attempt.proc, job), self.fleet, now.wall)
-
-    def _has_files(self, holder: Holder, report: Ended) -> bool:
-        missing = {file.digest for file in report.files} - {None, *map(digest_of, report.contents.values())}
-        return not missing or missing <= self._store.files.held_by(holder)
-
-    def _apply(self, attempt: Attempt, job: Job, change: lifecycle.Change) -> None:
-        self._queue.apply(self._queue.open[attempt.cluster], Run(attempt.proc, attempt.proc, job), change)
+        self.fleet.vacate(machine, attempt, back_off=isinstance(outcome, Interrupted) and outcome.back_off)
 
     def slot_of(self, cluster: int, proc: int, job: Job) -> tuple[Machine, Slot] | None:
         if job.state is not State.RUNNING or (machine := self.fleet.machines.get(job.machine or "")) is None:
@@ -159,7 +151,8 @@ class Dispatch:
         """Start every job that can start. True if there is more to do in another round."""
         waiting = self._queue.waiting
         waiting.sort(self.fleet.job_attributes, _SORTED_LATER if self._is_behind else _SORTED_AT_FIRST)
-        for decision in match(waiting, self.fleet, now.wall):
+        placer = Placer(self.fleet.forecast, self._rules.patience, now)
+        for decision in match(waiting, self.fleet, placer, now.wall):
             if isinstance(decision, Placement):
                 self._start(decision, now)
             else:
@@ -180,8 +173,9 @@ class Dispatch:
             change = lifecycle.hold(job, Hold(str(error)[:4000], HoldCode.BAD_JOB), Usage(), now.wall)
             self._queue.apply(cluster, Run(proc, proc, job), change)
             return
-        slot = machine.free_slot()
-        change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, now.wall)
+        slot, watts = machine.free_slot(), machine.ad.evaluate("WattsPerCpu", now=now.wall)
+        watts = watts if isinstance(watts, int | float) and 0 <= watts <= _MOST_WATTS else self._rules.watts
+        change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, watts, now.wall)
         self._queue.apply(cluster, Run(proc, proc, job), change)
         claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
         self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall))
@@ -212,4 +206,4 @@ class Dispatch:
         """Who holds the files that a machine sends for an attempt."""
         if self._given(machine, attempt) is None:
             raise Refusal(HTTPStatus.FORBIDDEN, f"Attempt {attempt} is not this machine's any more.")
-        return Holder(attempt.cluster, attempt.proc, attempt.number)
+        return holder_of(attempt)

@@ -1,14 +1,17 @@
 """All that the manager knows, rebuilt from its store at each start. It is given the time and has no sockets."""
 
 from collections import Counter
-from dataclasses import dataclass
 
+from fallow.config import Config, settings
 from fallow.moment import Moment
 from fallow.wire.api import Action, Effect, JobRange, Verb
 from fallow.wire.jobs import IN_QUEUE, Hold, HoldCode, State
-from manager.decide import lifecycle
+from manager.decide import endings, lifecycle
 from manager.decide.clusters import QueuedCluster
+from manager.decide.forecast import MEMORY
 from manager.decide.lifecycle import Step
+from manager.decide.platforms import Platforms
+from manager.decide.rules import Rules
 from manager.deliveries import Deliveries
 from manager.dispatch import Dispatch
 from manager.queue import Queue
@@ -17,32 +20,53 @@ from manager.store.jobs import Run
 from manager.submissions import Submissions
 from manager.views import Steps, Views
 
-_STEPS = {Verb.REMOVE: Step.REMOVE, Verb.HOLD: Step.HOLD, Verb.RELEASE: Step.RELEASE}
+_STEPS = {Verb.REMOVE: Step.REMOVE, Verb.HOLD: Step.HOLD, Verb.RELEASE: Step.RELEASE, Verb.RESTART: Step.RESTART}
+_SECOND_THOUGHTS = 600
+"""Jobs that passed up a machine look at all machines again at each multiple of this on the clock."""
 
 
-@dataclass(frozen=True)
-class Rules:
-    lease: float
-    sweep_interval: float
-    most_jobs: int
+def rules_of(config: Config) -> Rules:
+    return Rules(
+        lease=config.get(settings.JOB_DEFAULT_LEASE_DURATION),
+        sweep_interval=config.get(settings.NEGOTIATOR_INTERVAL),
+        most_jobs=config.get(settings.MAX_JOBS_PER_SUBMISSION),
+        patience=config.get(settings.PLACEMENT_PATIENCE),
+        hopeless_evictions=config.get(settings.HOPELESS_EVICTIONS),
+        hopeless_waste=config.get(settings.HOPELESS_WASTE),
+        bench_time=config.get(settings.BENCH_TIME),
+        platform_patience=config.get(settings.CHECKPOINT_PLATFORM_PATIENCE),
+        watts=config.get(settings.WATTS_PER_CPU),
+    )
 
 
 class Pool:
     def __init__(self, store: Store, rules: Rules, now: Moment) -> None:
-        self._store, self._rules, self._swept = store, rules, now.steady
+        self._store, self._rules, self._swept = store, rules, now
+        self._platforms = Platforms(rules.platform_patience, now.steady)
         self.queue = Queue(store)
-        self.dispatch = Dispatch(store, self.queue, rules.lease, now)
+        self.dispatch = Dispatch(store, self.queue, rules, now)
         self.deliveries = Deliveries(store, self.queue, now)
         self.submissions = Submissions(store, self.queue, rules.most_jobs)
         self.views = Views(store, self.queue, self.dispatch, self.deliveries)
 
     def tick(self, now: Moment) -> None:
         self.dispatch.tick(now)
-        if now.steady - self._swept >= self._rules.sweep_interval:
-            self._swept = now.steady
-            self.dispatch.fleet.sweep(now)
-            self.queue.waiting.sweep()
-            self.submissions.expire(now.wall)
+        if now.steady - self._swept.steady >= self._rules.sweep_interval:
+            self._sweep(now)
+
+    def _sweep(self, now: Moment) -> None:
+        fleet, waiting, before, self._swept = self.dispatch.fleet, self.queue.waiting, self._swept, now
+        fleet.sweep(now)
+        self._platforms.note(fleet.machines.values(), now.steady)
+        for kind in [kind for kind in waiting.dormant if self._platforms.has_gone(kind.ad, now.steady)]:
+            for cluster, first, last, job in waiting.jobs_of(kind):
+                self.queue.apply(self.queue.open[cluster], Run(first, last, job), endings.strand(job, now.wall))
+        waiting.sweep(deferred_too=now.wall // _SECOND_THOUGHTS != before.wall // _SECOND_THOUGHTS)
+        self.submissions.expire(now.wall)
+        if spells := fleet.forecast.spells:
+            self._store.spells.add(spells)
+            self._store.spells.forget_before(min(now.wall, before.wall) - MEMORY)
+            spells.clear()
 
     @property
     def has_work(self) -> bool:
@@ -90,12 +114,15 @@ class Pool:
 
     def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, now: float) -> None:
         job, reason = run.job, f"{action.reason[:3000]} (by user {cluster.owner})"
-        usage = self.dispatch.stop(cluster.id, run.first, job, now, may_save=action.verb is not Verb.REMOVE)
+        usage = self.dispatch.stop(cluster.id, run.first, job, now, may_save=action.verb in (Verb.HOLD, Verb.RELEASE))
         match action.verb:
             case Verb.HOLD:
                 change = lifecycle.hold(job, Hold(reason, HoldCode.USER), usage, now)
             case Verb.RELEASE:
                 change = lifecycle.release(job, reason, now)
+            case Verb.RESTART:
+                change = lifecycle.restart(job, reason, now)
+                self._store.files.release_jobs(cluster.id, run.first, run.last)
             case Verb.REMOVE:
                 change = lifecycle.remove(job, reason, usage, now)
         self.queue.apply(cluster, run, change)

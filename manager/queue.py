@@ -2,10 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from itertools import islice
 
 from fallow.wire.api import LAST_PROC
 from fallow.wire.events import Closed
-from fallow.wire.jobs import IN_QUEUE, State
+from fallow.wire.jobs import IN_QUEUE, Spent, State
+from manager.decide import runtimes, trials
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change
 from manager.decide.waiting import Waiting
@@ -26,6 +28,9 @@ class Queue:
             for run in self.runs(cluster, State.IDLE):
                 if run.job.is_waiting:
                     self.waiting.add(cluster, *run)
+            for _, _, job in islice(self.runs(cluster, State.FINISHED, State.SUCCEEDED), runtimes.SIBLINGS):
+                if job.exit and job.exit.succeeded and job.last_start:
+                    cluster.runtimes.note(job.since - job.last_start, finished=True)
 
     def _load(self, number: int) -> QueuedCluster | None:
         if cluster := self._store.clusters.load(number):
@@ -59,6 +64,13 @@ class Queue:
         if run.job.is_waiting:
             self.waiting.remove(cluster.id, run.first, run.last)
         self._write(cluster, Run(run.first, run.last, change.job), change)
+        if change.job.spent is not run.job.spent:
+            for machine, spent in change.job.spent.items():
+                if spent != (before := run.job.spent.get(machine, Spent())):
+                    self._store.spending.add(cluster.owner, machine, spent - before)
+        if change.job.trial and change.job.state is not run.job.state and trials.is_over(change.job):
+            for other in [other for other in self.runs(cluster, State.HELD) if trials.awaits(other.job)]:
+                self.apply(cluster, other, trials.follow(other.job, f"{cluster.id}.{run.first}", change.job))
         if change.job.state not in IN_QUEUE:
             self._store.files.release_jobs(cluster.id, run.first, run.last)
             if not any(cluster.tally[state] for state in IN_QUEUE):

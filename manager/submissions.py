@@ -7,7 +7,7 @@ from fallow.errors import FallowError
 from fallow.submit import Cluster
 from fallow.wire.api import Commit, Offer, Reservation, Reserve
 from fallow.wire.files import stays_inside
-from manager.decide import lifecycle
+from manager.decide import lifecycle, trials
 from manager.decide.clusters import QueuedCluster
 from manager.deliveries import courier_of
 from manager.queue import Queue
@@ -51,9 +51,14 @@ class Submissions:
         cluster = QueuedCluster(self._checked(request), user, heading.courier, now, request.disk)
         self._store.clusters.open(cluster, request.inputs)
         edges = [0, *request.held, cluster.jobs.size]
+        ready, needs_trial = lifecycle.submit(now, held=False), request.trial
         for index, (first, stop) in enumerate(pairwise(edges)):
+            if first < stop and needs_trial and not index % 2:
+                trial, ready = trials.begin(f"{cluster.id}.{first}", now)
+                self._queue.add(cluster, first, first, trial)
+                first, needs_trial = first + 1, False
             if first < stop:
-                self._queue.add(cluster, first, stop - 1, lifecycle.submit(now, held=bool(index % 2)))
+                self._queue.add(cluster, first, stop - 1, lifecycle.submit(now, held=True) if index % 2 else ready)
 
     def _checked(self, request: Commit) -> Cluster:
         try:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from fallow.errors import FallowError
 from fallow.moment import Moment
 from fallow.wire.ads import PackedAd, pack
-from fallow.wire.api import LAST_PROC, ClusterView, JobView, Page, Query, Selection, Summary
+from fallow.wire.api import LAST_PROC, ClusterView, JobView, Page, Query, Selection, Spending, Summary
 from fallow.wire.jobs import IN_QUEUE, Activity, State
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Job
@@ -37,6 +37,9 @@ class Views:
                 yield
         return ads
 
+    def spending(self) -> Spending:
+        return Spending(self._store.spending.by("user"), self._store.spending.by("machine"))
+
     def page(self, user: str, query: Query, now: Moment) -> Steps[Page]:
         search, backwards = self.search(user, query.selection), query.newest_first
         named = search.named()
@@ -60,6 +63,7 @@ class Views:
     def _job(self, cluster: QueuedCluster, proc: int, job: Job, ad: PackedAd | None, now: Moment) -> JobView:
         running = self._dispatch.slot_of(cluster.id, proc, job)
         current = max(now.wall - job.last_start, 0.0) if job.activity and job.last_start else 0.0
+        kind = self._queue.waiting.kind_of(cluster.id, proc)
         return JobView(
             cluster=cluster.id,
             proc=proc,
@@ -76,7 +80,11 @@ class Views:
             hold=job.hold,
             exit=job.exit,
             ad=ad,
-            unmatched=self._queue.waiting.is_dormant(cluster.id, proc),
+            unmatched=kind in self._queue.waiting.dormant,
+            deferred=kind.length if kind and kind.deferred else None,
+            saved_at=job.saved_at if job.saved else None,
+            platform=job.platform,
+            spent=job.all_spent,
         )
 
     def summary(self, user: str, selection: Selection, now: Moment) -> Steps[Summary]:
@@ -111,6 +119,7 @@ class Views:
                 out_of_contact += machine.lost_at is not None
                 paused += machine.lost_at is None and slot.activity is Activity.SUSPENDED
         idle = self._store.jobs.extent(cluster.id, State.IDLE)[0] if tally[State.IDLE] else None
+        kind = None if idle is None else self._queue.waiting.kind_of(cluster.id, idle)
         name = cluster.ad(first, Job(State.IDLE, 0)).get("JobBatchName")
         return ClusterView(
             cluster=cluster.id,
@@ -127,7 +136,8 @@ class Views:
             out_of_contact=min(out_of_contact, tally[State.RUNNING]),
             undelivered=self._store.events.any_for(cluster.id, cluster.courier),
             courier_away=self._deliveries.is_away(cluster.courier, now),
-            unmatched=idle is not None and self._queue.waiting.is_dormant(cluster.id, idle),
+            unmatched=kind in self._queue.waiting.dormant,
+            deferred=kind is not None and kind.deferred,
         )
 
 

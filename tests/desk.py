@@ -1,11 +1,11 @@
 """The real policy code on a fake clock."""
 
 from agent.description import describe
-from agent.policy.machine import Load, MachineState, Presence
-from agent.policy.slot import Slot, review
 from fallow.classad import ClassAd
 from fallow.config import load
 from fallow.moment import Moment
+from fallow.policy.machine import Load, MachineState, Presence
+from fallow.policy.slot import Slot, review
 from fallow.wire.jobs import Activity
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from agent.policy.machine import Load, MachineState, Presence
-from agent.policy.slot import Slot, review
 from fallow.classad import ClassAd, is_true
 from fallow.moment import Moment
+from fallow.policy.machine import Load, MachineState, Presence
+from fallow.policy.slot import Slot, review
 from fallow.wire.jobs import Activity, Resources
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

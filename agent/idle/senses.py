@@ -13,8 +13,8 @@ from agent.health import Finding
 from agent.idle import desktops
 from agent.idle.logins import Login
 from agent.idle.sessions import Sessions
-from agent.policy.machine import Load, Presence
 from fallow.host import host
+from fallow.policy.machine import Load, Presence
 
 _FIRST_REPORT = 5.0
 _NOT_WORK = ("idle", "iowait", "steal", "guest", "guest_nice")

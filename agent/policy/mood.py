@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from enum import Enum
 
-from agent.policy.machine import Presence
 from agent.policy.owner import Verdict, recent_use
 from fallow.classad import ClassAd
+from fallow.policy.machine import Presence
 from fallow.wire.jobs import Activity
 
 _LONG_IDLE = 10**7

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.policy.choices import Choices, Limits
-from agent.policy.slot import LONGEST_OWNER_PAUSE, Cause, Slot
+from fallow.policy.slot import LONGEST_OWNER_PAUSE, Cause, Slot
 from fallow.wire.jobs import Activity, Resources
 
 REST = 300.0

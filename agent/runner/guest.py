@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from agent.description import Description
 from agent.health import Finding
 from agent.link import Link
-from agent.policy.slot import Cause, Slot, review
 from agent.runner import containment, transfers, verdict
 from agent.runner.cache import InputCache
 from agent.runner.keeper.accounts import Accounts
@@ -26,6 +25,7 @@ from fallow.config import Config
 from fallow.errors import FallowError
 from fallow.host import Account
 from fallow.moment import Moment
+from fallow.policy.slot import Cause, Slot, review
 from fallow.wire.ads import unpack
 from fallow.wire.files import Contents
 from fallow.wire.jobs import Activity, HoldCode

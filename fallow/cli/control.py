@@ -15,13 +15,13 @@ def _command(name: str, verb: Verb, done: str, summary: str) -> click.Command:
     @click.argument("jobs", nargs=-1)
     @click.option("--all", "everything", is_flag=True, help="All of your jobs.")
     @click.option("--reason", default=f"via fallow {name}", help="For the log.")
-    def command(jobs: tuple[str, ...], everything: bool, reason: str) -> int:
+    def command(jobs: tuple[str, ...], everything: bool, reason: str, from_scratch: bool = False) -> int:
         if bool(jobs) == everything:
             raise click.UsageError("Name the jobs, or give --all.")
         selections = {word: Selection((job_range(word),)) for word in jobs} or {"Your jobs": Selection()}
         pool, changed, status = find_pool(), 0, 0
         for word, selection in selections.items():
-            effect = pool.ask(api.ACT, api.Action(verb, selection, reason[:3000]))
+            effect = pool.ask(api.ACT, api.Action(Verb.RESTART if from_scratch else verb, selection, reason[:3000]))
             changed += effect.changed
             if not effect.changed and not everything:
                 states = " or ".join(state.value for state in effect.unchanged)
@@ -32,6 +32,9 @@ def _command(name: str, verb: Verb, done: str, summary: str) -> click.Command:
             print(f"{done.capitalize()} {words.jobs(changed)}.")
         return status
 
+    if verb is Verb.RELEASE:
+        help = "Drop their checkpoints, so that they start from the beginning. This applies to idle jobs too."
+        command.params.append(click.Option(["--from-scratch"], is_flag=True, help=help))
     return command
 
 

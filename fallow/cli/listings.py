@@ -7,14 +7,14 @@ import click
 from msgspec.structs import replace
 
 from fallow.classad import ClassAd
-from fallow.cli import words
+from fallow.cli import spending, words
 from fallow.client.naming import selection_of
 from fallow.client.pool import Pool, find_pool
-from fallow.command import tell
+from fallow.command import one_line, tell
 from fallow.wire import api
 from fallow.wire.ads import unpack
 from fallow.wire.api import ClusterView, JobView, Query, Selection
-from fallow.wire.jobs import IN_QUEUE, Activity, State
+from fallow.wire.jobs import IN_QUEUE, Activity, Spent, State
 
 Function = TypeVar("Function", bound=Callable[..., object])
 _SHOWN = 40
@@ -57,14 +57,23 @@ def history(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: b
     """List your jobs that have ended, or those named, newest first."""
     states = frozenset({State.FAILED}) if failed else frozenset(State) - IN_QUEUE
     query = Query(replace(selection_of(jobs), everyone=everyone, states=states), newest_first=True)
+    pool = find_pool()
     if as_json:
-        words.print_json(map(_as_data, find_pool().jobs(query, limit)))
-    elif found := list(find_pool().jobs(query, (limit := limit or _SHOWN) + 1)):
+        words.print_json(map(_as_data, pool.jobs(query, limit)))
+    elif found := list(pool.jobs(query, (limit := limit or _SHOWN) + 1)):
         rows = (
-            (job.id, job.owner, job.state.value, words.date(job.since), words.span(job.run_time), *_last_cells(job))
+            (
+                *(job.id, job.owner, job.state.value, words.date(job.since), words.span(job.run_time)),
+                *spending.cells(job.spent),
+                *_last_cells(job),
+            )
             for job in found[:limit]
         )
-        words.print_table(("JOB", "OWNER", "STATE", "ENDED", "RAN", "COMMAND", "DETAIL"), rows)
+        words.print_table(("JOB", "OWNER", "STATE", "ENDED", "RAN", *spending.TITLES, "COMMAND", "DETAIL"), rows)
+        users = pool.ask(api.SPENDING, api.Nothing()).users
+        print()
+        for owner in sorted({job.owner for job in found[:limit]}):
+            print(one_line(spending.sentence(f"All of {owner}'s jobs", users.get(owner, Spent()))))
         if len(found) > limit:
             tell("There are more. Use --limit, or name a cluster.")
     else:
@@ -96,6 +105,8 @@ def _as_data(job: JobView) -> dict[str, object]:
         "state": job.state.value,
         "paused": job.activity is Activity.SUSPENDED,
         "unmatched": job.unmatched,
+        "deferred": job.deferred is not None,
+        "checkpointed_at": job.saved_at,
         "command": job.command,
         "submitted": job.submitted,
         "since": job.since,
@@ -106,22 +117,29 @@ def _as_data(job: JobView) -> dict[str, object]:
         "hold_reason": job.hold.reason if job.hold else None,
         "exit_code": job.exit.number if job.exit and not job.exit.by_signal else None,
         "exit_signal": job.exit.number if job.exit and job.exit.by_signal else None,
+        **spending.as_data(job.spent),
     }
 
 
 @click.command()
 @json_option
-def status(as_json: bool) -> None:
+@click.option("--usage", is_flag=True, help="List useful and wasted CPU hours, for every user and machine.")
+def status(as_json: bool, usage: bool) -> None:
     """List the pool's machines and what each is doing."""
+    pool = find_pool()
+    spent = pool.ask(api.SPENDING, api.Nothing())
+    if usage:
+        spending.print_accounts(spent, as_json=as_json)
+        return
     slots: list[list[ClassAd]] = []
-    for ad in map(unpack, find_pool().ask(api.SLOTS, api.Nothing())):
+    for ad in map(unpack, pool.ask(api.SLOTS, api.Nothing())):
         if slots and ad.get("DynamicSlot"):
             slots[-1].append(ad)
         else:
             slots.append([ad])
-    machines = [_machine(*ads) for ads in slots]
+    machines = [(_machine(*ads), spent.machines.get(str(ads[0].get("Machine")), Spent())) for ads in slots]
     if as_json:
-        words.print_json(machines)
+        words.print_json({**each, **spending.as_data(used)} for each, used in machines)
     elif machines:
         rows = (
             (
@@ -130,16 +148,24 @@ def status(as_json: bool) -> None:
                 f"{each['free_memory_mib']}/{each['memory_mib']}",
                 words.span(idle) if isinstance(idle := each["idle_seconds"], int) else "",
                 each["jobs"],
+                *spending.cells(used),
             )
-            for each in machines
+            for each, used in machines
         )
-        words.print_table(("MACHINE", "SYSTEM", "STATE", "FREE CPUS", "FREE MIB", "NO INPUT FOR", "JOBS"), rows)
+        titles = "MACHINE", "SYSTEM", "STATE", "FREE CPUS", "FREE MIB", "NO INPUT FOR", "JOBS"
+        words.print_table((*titles, *spending.TITLES), rows)
+        print("\n" + spending.sentence("The pool", spending.of_pool(spent)))
+        for each, _ in machines:
+            if isinstance(until := each["benched_until"], int):
+                tell(f"{each['name']} is benched until {words.date(until)}, because jobs fail on it at once.")
     else:
         tell("No machine is in contact with the pool.")
 
 
 def _machine(whole: ClassAd, *slots: ClassAd) -> dict[str, object]:
-    if slots:
+    if "BenchedUntil" in whole:
+        state = "benched"
+    elif slots:
         state = "paused" if all(slot.get("Activity") == "Suspended" for slot in slots) else "working"
     else:
         state = "owner" if whole.get("State") == "Owner" else "available"
@@ -153,6 +179,7 @@ def _machine(whole: ClassAd, *slots: ClassAd) -> dict[str, object]:
         "free_memory_mib": whole.get("Memory"),
         "idle_seconds": whole.get("KeyboardIdle"),
         "jobs": len(slots),
+        "benched_until": whole.get("BenchedUntil"),
     }
 
 

@@ -78,6 +78,7 @@ def _situation(clusters: list[ClusterView] | None) -> str:
     stranded = any(cluster.courier_away and State.FINISHED in cluster.tally for cluster in clusters)
     notes = {
         words.UNMATCHED: any(cluster.unmatched for cluster in clusters),
+        words.DEFERRED: any(cluster.deferred for cluster in clusters),
         "if submitted elsewhere, run `fallow fetch`": stranded,
     }
     return words.progress(clusters) + "".join(f" ({note})" for note, applies in notes.items() if applies)

@@ -7,10 +7,12 @@ import time
 from collections.abc import Iterable, Sequence
 
 from fallow.command import one_line
+from fallow.durations import span as span
 from fallow.wire.api import ClusterView, JobView
 from fallow.wire.jobs import Activity, State
 
 UNMATCHED = "no available machine matches"
+DEFERRED = "waiting for a machine that is likely to stay free"
 _ACTIVITIES = {
     None: "starting",
     Activity.BUSY: "running",
@@ -25,13 +27,6 @@ def jobs(count: int) -> str:
     return f"{count:,} job" + "s" * (count != 1)
 
 
-def span(seconds: float) -> str:
-    for unit, size, smaller, step in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
-        if seconds >= size:
-            return f"{int(seconds // size)}{unit} {int(seconds % size // step)}{smaller}"
-    return f"{max(int(seconds), 0)}s"
-
-
 def date(when: float) -> str:
     return time.strftime("%b %d %H:%M", time.localtime(when))
 
@@ -44,17 +39,22 @@ def state(job: JobView) -> str:
 
 def detail(job: JobView) -> str:
     machine = (job.slot or "").partition("@")[2]
+    saved = f", saved {date(job.saved_at)}" if job.saved_at else ""
     if job.hold:
         return job.hold.reason
+    if job.unmatched and job.platform:
+        return "no available machine can restore its checkpoint; `fallow release --from-scratch` drops it"
     if job.unmatched:
         return UNMATCHED
+    if job.deferred:
+        return f"{DEFERRED} for {span(job.deferred)}; a job that checkpoints need not wait"
     if job.out_of_contact_since:
         return f"on {machine}, out of contact since {date(job.out_of_contact_since)}"
     if job.state is State.RUNNING:
-        return f"on {machine}" + (", whose owner is using it" if job.activity is Activity.SUSPENDED else "")
+        return f"on {machine}" + (", whose owner is using it" if job.activity is Activity.SUSPENDED else "") + saved
     if job.exit and job.state is not State.REMOVED:
         return f"{job.exit} on {machine}" + (", awaiting delivery" if job.state is State.FINISHED else "")
-    return f"had to leave {machine}" if job.state is State.IDLE and job.attempts else ""
+    return f"had to leave {machine}{saved}" if job.state is State.IDLE and job.attempts else ""
 
 
 def command(job: JobView) -> str:

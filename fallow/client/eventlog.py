@@ -10,7 +10,8 @@ from fallow.wire.jobs import Exit, Resources, Usage
 
 END = b"...\n"
 HEADING = re.compile(rb"^([0-9]{3}) \(([0-9]+)\.([0-9]+)\.([0-9]+)\) \S+ \S+ ?(.*)", re.MULTILINE)
-SUBMIT, EXECUTE, EVICT, TERMINATE, ABORT, SUSPEND, UNSUSPEND, HOLD, RELEASE = 0, 1, 4, 5, 9, 10, 11, 12, 13
+SUBMIT, EXECUTE, CHECKPOINT, EVICT, TERMINATE = 0, 1, 3, 4, 5
+ABORT, SUSPEND, UNSUSPEND, HOLD, RELEASE = 9, 10, 11, 12, 13
 
 
 def heading(code: int, cluster: int, proc: int) -> bytes:
@@ -37,6 +38,9 @@ def _describe(event: Event, manager: str) -> tuple[int, str, list[str]]:
             return SUSPEND, "Job was suspended.", [f"Number of processes actually suspended: {processes}"]
         case events.Resumed():
             return UNSUSPEND, "Job was unsuspended.", []
+        case events.Checkpointed(usage=usage, size=size):
+            lines = [line.lstrip() for line in _cpu(usage, "Run")]
+            return CHECKPOINT, "Job was checkpointed.", [*lines, f"{size}  -  Run Bytes Sent By Job For Checkpoint"]
         case events.Evicted(reason=reason, usage=usage, resources=given):
             lines = ["(0) CPU times", *_cpu(usage, "Run"), *_bytes(usage, "Run"), *filter(None, [reason])]
             return EVICT, "Job was evicted.", [*lines, *_resources(usage, given)]

@@ -97,6 +97,12 @@ def _mebibytes(text: str) -> int:
     raise ValueError(f"{quoted(text)} is not a size. Give MiB, or a number with a unit, such as 512MB or 1.5GiB.")
 
 
+def _watts(text: str) -> float:
+    if 0 <= (value := number(text.rstrip("Ww"))) <= 10_000:
+        return float(value)
+    raise ValueError(f"{quoted(text)} is out of range. Give watts, from 0 to 10000.")
+
+
 def _text(text: str) -> str:
     if not text:
         raise ValueError("it is empty. Give it a value.")
@@ -151,3 +157,4 @@ PERIOD = Kind("seconds, or with `s`, `m` or `h`", _period)
 PREFIX = Kind("start of a name", _prefix, may_be_empty=True)
 SECONDS = Kind("seconds", _seconds)
 TEXT = Kind("text", _text)
+WATTS = Kind("watts", _watts)

@@ -10,8 +10,10 @@ from fallow.config.kinds import (
     OPTIONAL_TEXT,
     PATH,
     PATTERN,
+    PERIOD,
     SECONDS,
     TEXT,
+    WATTS,
     Kind,
     Setting,
     T,
@@ -293,6 +295,40 @@ PERSONAL_POOL_IDLE_TIME = _pool(
     "How long a personal pool stays up with nothing to do.",
 )
 COURIER_IDLE_TIME = _pool("COURIER_IDLE_TIME", SECONDS, "600", "How long the courier stays after its last job.")
+
+_placing = _Section("Placement")
+
+PLACEMENT_PATIENCE = _placing(
+    "PLACEMENT_PATIENCE",
+    PERIOD,
+    "120h",
+    "The longest that a job waits for a machine on which it is likely to finish. 0 turns placement off.",
+)
+HOPELESS_EVICTIONS = _placing(
+    "HOPELESS_EVICTIONS",
+    whole_number(0),
+    "5",
+    "A job is held after this many evictions in a row that saved nothing, if they cost `HOPELESS_WASTE`. 0 is never.",
+)
+HOPELESS_WASTE = _placing("HOPELESS_WASTE", PERIOD, "24h", "The running time that such a job must have lost in all.")
+BENCH_TIME = _placing(
+    "BENCH_TIME",
+    PERIOD,
+    "10m",
+    "How long a machine that fails every job gets none. It doubles up to five times. 0 trusts every failure.",
+)
+CHECKPOINT_PLATFORM_PATIENCE = _placing(
+    "CHECKPOINT_PLATFORM_PATIENCE",
+    PERIOD,
+    "96h",
+    "A job is held when no machine that can restore its checkpoint has been in contact for this long.",
+)
+WATTS_PER_CPU = _placing(
+    "WATTS_PER_CPU",
+    WATTS,
+    "15",
+    "What one busy CPU adds to a machine's draw. A machine can advertise its own figure as `WattsPerCpu`.",
+)
 
 _files = _Section("More configuration files")
 

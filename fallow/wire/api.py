@@ -9,7 +9,7 @@ from fallow.submit import Template
 from fallow.wire.ads import PackedAd
 from fallow.wire.events import Entry
 from fallow.wire.files import Contents, Digest, FileRef
-from fallow.wire.jobs import Activity, Count, Exit, Hold, State, Text
+from fallow.wire.jobs import Activity, Count, Exit, Hold, Spent, State, Text
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -153,6 +153,13 @@ class JobView(Struct, frozen=True, omit_defaults=True):
     ad: PackedAd | None = None
     unmatched: bool = False
     """It is idle, and no machine that is available would take it even if that machine were empty."""
+    deferred: float | None = None
+    """It is idle until a machine is likely to stay free for this many seconds."""
+    saved_at: float | None = None
+    """When its checkpoint was made, if it has one."""
+    platform: str = ""
+    """The only one that can restore that checkpoint."""
+    spent: Spent = Spent()
 
     @property
     def id(self) -> str:
@@ -185,6 +192,7 @@ class ClusterView(Struct, frozen=True):
     courier_away: bool
     unmatched: bool = False
     """Its first idle job is."""
+    deferred: bool = False
 
 
 class Summary(Struct, frozen=True):
@@ -198,6 +206,8 @@ class Verb(Enum):
     REMOVE = "remove"
     HOLD = "hold"
     RELEASE = "release"
+    RESTART = "restart"
+    """Release, and drop the checkpoint."""
 
 
 class Action(Struct, frozen=True):
@@ -214,6 +224,13 @@ class Effect(Struct, frozen=True):
     """Other people's jobs."""
 
 
+class Spending(Struct, frozen=True):
+    """Since the pool began."""
+
+    users: dict[str, Spent]
+    machines: dict[str, Spent]
+
+
 JOIN = Route("join", Join, bytes, Caller.ANYONE, limit=16 << 10)
 WHO_AM_I = Route("user", Nothing, str)
 RESERVE = Route("clusters/reserve", Reserve, Reservation)
@@ -228,3 +245,4 @@ JOBS = Route("jobs", Query, Page)
 SUMMARY = Route("jobs/summary", Selection, Summary)
 ACT = Route("jobs/act", Action, Effect)
 SLOTS = Route("slots", Nothing, list[PackedAd])
+SPENDING = Route("spending", Nothing, Spending)

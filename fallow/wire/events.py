@@ -27,6 +27,11 @@ class Resumed(Happening, frozen=True):
     pass
 
 
+class Checkpointed(Happening, frozen=True):
+    usage: Usage
+    size: int
+
+
 class Evicted(Happening, frozen=True):
     reason: str
     usage: Usage
@@ -59,7 +64,19 @@ class Closed(Happening, frozen=True):
     """Nothing more will come for this cluster: its jobs have all left the queue, or another courier has it."""
 
 
-Event = Submitted | Executing | Suspended | Resumed | Evicted | Terminated | Held | Released | Removed | Closed
+Event = (
+    Submitted
+    | Executing
+    | Suspended
+    | Resumed
+    | Checkpointed
+    | Evicted
+    | Terminated
+    | Held
+    | Released
+    | Removed
+    | Closed
+)
 
 
 def files_of(event: Event) -> tuple[FileRef, ...]:

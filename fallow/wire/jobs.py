@@ -1,9 +1,11 @@
 """What every part says about a job."""
 
 from enum import Enum, IntEnum
+from operator import add, sub
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=0, le=2**37)]
@@ -78,6 +80,10 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     saving: Seconds = 0.0
     """The part of the CPU time that went into making and restoring checkpoints, where that is known."""
 
+    @property
+    def cpu(self) -> float:
+        return self.user_cpu + self.system_cpu
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             min(self.wall + other.wall, 2**37),
@@ -89,6 +95,24 @@ class Usage(Struct, frozen=True, omit_defaults=True):
             min(self.bytes_out + other.bytes_out, 2**53),
             min(self.saving + other.saving, 2**37),
         )
+
+
+class Spent(Struct, frozen=True, array_like=True):
+    """CPU seconds whose work was kept and was thrown away, and an estimate of each in joules."""
+
+    useful: float = 0.0
+    wasted: float = 0.0
+    useful_energy: float = 0.0
+    wasted_energy: float = 0.0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(*map(add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Spent") -> "Spent":
+        return Spent(*map(sub, astuple(self), astuple(other)))
+
+    def written_off(self) -> "Spent":
+        return Spent(0.0, self.useful + self.wasted, 0.0, self.useful_energy + self.wasted_energy)
 
 
 class Exit(Struct, frozen=True, array_like=True):
@@ -112,6 +136,7 @@ class HoldCode(IntEnum):
     OUTPUT = 12
     INPUT = 13
     SUBMITTED_ON_HOLD = 15
+    SYSTEM_POLICY = 26
     OUT_OF_RESOURCES = 34
 
 
@@ -120,6 +145,14 @@ class Shortage(IntEnum):
 
     MEMORY = 102
     DISK = 104
+
+
+class SystemHold(IntEnum):
+    """The subcodes of `SYSTEM_POLICY`."""
+
+    HOPELESS = 1
+    CANNOT_RESUME = 2
+    TRIAL = 3
 
 
 class Hold(Struct, frozen=True):

@@ -7,14 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from fallow.classad import ClassAd, Expression
+from fallow.classad import ClassAd, Expression, parse
 from fallow.errors import FallowError
 from fallow.submit import Cluster
 from fallow.wire.jobs import Activity, State, Usage
 from manager.decide.lifecycle import Job
+from manager.decide.runtimes import Runtimes
 
 ANY_NAME = "*"
 """Stands for whatever an expression such as `eval(Name)` may read."""
+_AVOIDANCE = 3600
 
 # A paused job stays at 2, because several workflow tools take HTCondor's 7 for a failure. So does a job that awaits
 # delivery, because they take 4 to mean that its files are there.
@@ -37,6 +39,9 @@ class QueuedCluster:
     submitted: float
     disk: int
     tally: Counter[State] = field(default_factory=Counter)
+    runtimes: Runtimes = field(default_factory=Runtimes)
+    fails_by_itself: bool = False
+    """One of its jobs has failed quickly on more than one machine."""
 
     @property
     def id(self) -> int:
@@ -50,6 +55,8 @@ class QueuedCluster:
             ad = ClassAd({"Requirements": False})
         if job.memory:
             ad["RequestMemory"] = job.memory
+        if job.platform or job.failed_on:
+            _narrow(ad, job)
         usage = job.total + running if running else job.total
         for name, value in self._facts(proc, job, usage).items():
             if value is not None:
@@ -84,6 +91,9 @@ class QueuedCluster:
             "AwaitingDelivery": job.state is State.FINISHED,
             "NumJobMatches": job.attempt,
             "NumJobStarts": job.starts,
+            "NumCkpts": job.checkpoints,
+            "LastCkptTime": job.saved_at and int(job.saved_at),
+            "LastCheckpointPlatform": job.platform or None,
             "TotalSuspensions": job.suspensions,
             "JobStartDate": job.first_start and int(job.first_start),
             "JobCurrentStartDate": job.last_start and int(job.last_start),
@@ -104,6 +114,17 @@ class QueuedCluster:
             "ExitCode": exit.number if exit and not exit.by_signal else None,
             "ExitSignal": exit.number if exit and exit.by_signal else None,
         }
+
+
+def _narrow(ad: ClassAd, job: Job) -> None:
+    """Add the pool's requirements to the job's own."""
+    ad["SubmittedRequirements"], clauses = ad.get("Requirements", False), ["MY.SubmittedRequirements"]
+    if job.platform:
+        clauses.append("TARGET.CheckpointPlatform =?= MY.LastCheckpointPlatform")
+    if job.failed_on:
+        ad.update({"FailedOn": list(job.failed_on), "AvoidsThemUntil": int(job.since) + _AVOIDANCE})
+        clauses.append("(!member(TARGET.Machine, MY.FailedOn) || time() > MY.AvoidsThemUntil)")
+    ad["Requirements"] = parse(" && ".join(clauses))
 
 
 def read_by(expression: Expression, *scopes: str) -> set[str]:

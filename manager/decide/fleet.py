@@ -11,6 +11,7 @@ from fallow.wire.ads import unpack
 from fallow.wire.jobs import Activity, Attempt, Resources, Usage
 from fallow.wire.machine import Advert, Claim
 from manager.decide.clusters import read_by
+from manager.decide.forecast import Forecast, Traits
 
 _LONGEST_TICK = 5.0
 """A longer gap between ticks means that the manager itself was not running, which counts against nobody."""
@@ -43,6 +44,8 @@ class Machine:
     lease_left: float = 0.0
     rest_left: float = 0.0
     next_rest: float = _BACK_OFF
+    benched: bool = False
+    is_dedicated: bool = False
 
     @property
     def name(self) -> str:
@@ -54,7 +57,7 @@ class Machine:
 
     @property
     def takes_jobs(self) -> bool:
-        return self.available and self.lost_at is None
+        return self.available and self.lost_at is None and not self.benched
 
     @property
     def open(self) -> bool:
@@ -113,7 +116,10 @@ class Machine:
 
 
 class Fleet:
-    def __init__(self, lease: float, now: Moment) -> None:
+    def __init__(self, lease: float, forecast: Forecast, now: Moment) -> None:
+        self.forecast = forecast
+        self._benched: dict[str, float] = {}
+        """Until when, on the steady clock. This outlasts a machine's contact."""
         self.machines: dict[str, Machine] = {}
         self.cpus_in_use: Counter[str] = Counter()
         self.job_attributes: frozenset[str] = frozenset()
@@ -136,6 +142,13 @@ class Fleet:
         ad["LastHeardFrom"] = int(now.wall)
         machine.ad, machine.total, machine.available = ad, advert.resources, advert.available
         machine.aged_to, machine.lost_at = now.steady, None
+        machine.is_dedicated = ad.get("Start") is True and ad.get("PREEMPT") is False
+        ad.pop("BenchedUntil", None)
+        self._show_bench(machine, now)
+        if advert.available:
+            self.forecast.is_free(machine.id, Traits(machine.total.cpus, machine.is_dedicated), now)
+        else:
+            self.forecast.is_taken(machine.id, now)
         read: set[str] = set()
         for value in ad.values():
             if isinstance(value, Expression):
@@ -147,6 +160,22 @@ class Fleet:
 
     def lose_contact(self, machine: Machine, now: Moment) -> None:
         machine.lost_at, machine.lease_left = now.wall, self._lease
+        self.forecast.is_taken(machine.id, now)
+
+    def bench(self, machine: Machine, seconds: float, now: Moment) -> None:
+        self._benched[machine.id] = now.steady + seconds
+        self._show_bench(machine, now)
+
+    def _show_bench(self, machine: Machine, now: Moment) -> None:
+        if (until := self._benched.get(machine.id)) is not None:
+            machine.benched, machine.ad["BenchedUntil"] = True, now.date_of(until)
+
+    def recall(self, identity: str) -> None:
+        """From the bench, if it is there."""
+        if self._benched.pop(identity, None) is not None and (machine := self.machines.get(identity)):
+            machine.benched, self._described[machine] = False, None
+            machine.ad.pop("BenchedUntil", None)
+            self._revise(machine)
 
     def occupy(self, machine: Machine, slot: Slot) -> None:
         machine.slots[slot.claim.attempt] = slot
@@ -193,6 +222,9 @@ class Fleet:
         """Let time pass. Returns the machines whose lease has ended, which are forgotten."""
         elapsed, self._ticked = min(now.steady - self._ticked, _LONGEST_TICK), now.steady
         self._described_pause -= elapsed
+        self.forecast.tick(now)
+        for identity in [identity for identity, until in self._benched.items() if until <= now.steady]:
+            self.recall(identity)
         expired = []
         for machine in self.machines.values():
             if machine.rest_left > 0:

@@ -1,6 +1,5 @@
 """A job's life: each function takes a job and what befell it, and returns the job afterwards with its log events."""
 
-from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -10,10 +9,8 @@ from msgspec.structs import replace
 from fallow.wire import events
 from fallow.wire.events import Event
 from fallow.wire.files import FileRef
-from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, Shortage, State, Usage
-from fallow.wire.machine import Broke, Ended, Exited, Interrupted, Progress
-
-_MOST_MISHAPS = 10
+from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, Spent, State, Usage
+from fallow.wire.machine import Progress, Saved
 
 
 class Step(Enum):
@@ -22,6 +19,7 @@ class Step(Enum):
     EXIT = "exits"
     HOLD = "held"
     RELEASE = "released"
+    RESTART = "released from scratch"
     REMOVE = "removed"
     DELIVER_SUCCESS = "delivered, status 0"
     DELIVER_FAILURE = "delivered, any other end"
@@ -32,12 +30,14 @@ class Step(Enum):
 TRANSITIONS = {
     (State.IDLE, Step.PLACE): State.RUNNING,
     (State.IDLE, Step.HOLD): State.HELD,
+    (State.IDLE, Step.RESTART): State.IDLE,
     (State.IDLE, Step.REMOVE): State.REMOVED,
     (State.RUNNING, Step.INTERRUPT): State.IDLE,
     (State.RUNNING, Step.EXIT): State.FINISHED,
     (State.RUNNING, Step.HOLD): State.HELD,
     (State.RUNNING, Step.REMOVE): State.REMOVED,
     (State.HELD, Step.RELEASE): State.IDLE,
+    (State.HELD, Step.RESTART): State.IDLE,
     (State.HELD, Step.RETRY_DELIVERY): State.FINISHED,
     (State.HELD, Step.REMOVE): State.REMOVED,
     (State.FINISHED, Step.DELIVER_SUCCESS): State.SUCCEEDED,
@@ -76,6 +76,36 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """Attempts that ran and came to nothing, though nobody evicted them."""
     memory: int = 0
     """The MiB that the pool asks for on behalf of a job that asked for none and outgrew its share."""
+    saved_number: int = 0
+    saved_at: float | None = None
+    platform: str = ""
+    checkpoints: int = 0
+    secured: Usage = Usage()
+    """What the latest attempt had used at its last checkpoint."""
+    failed_resumes: int = 0
+    fruitless: int = 0
+    """Evictions since it last saved anything."""
+    lost: float = 0.0
+    """The seconds that it had run in those."""
+    longest: float = 0.0
+    """The longest that it has ever run in vain."""
+    failed_on: tuple[str, ...] = ()
+    """The names of machines that may be to blame for its failures."""
+    watts: float = 0.0
+    """What a busy CPU draws on the latest attempt's machine."""
+    spent: dict[str, Spent] = {}
+    """By machine name."""
+    trial: bool = False
+    """Other jobs of its cluster wait for its success."""
+
+    @property
+    def machine_name(self) -> str:
+        """Of the latest attempt."""
+        return (self.slot_name or "").partition("@")[2]
+
+    @property
+    def all_spent(self) -> Spent:
+        return sum(self.spent.values(), Spent())
 
     @property
     def is_waiting(self) -> bool:
@@ -92,7 +122,7 @@ def allows(job: Job, step: Step) -> bool:
     return (job.state, step) in TRANSITIONS
 
 
-def _take(job: Job, step: Step, now: float, **fields: object) -> Job:
+def take(job: Job, step: Step, now: float, **fields: object) -> Job:
     return replace(job, state=TRANSITIONS[job.state, step], since=now, activity=None, **fields)
 
 
@@ -103,12 +133,13 @@ def submit(now: float, *, held: bool) -> Change:
     return Change(Job(State.HELD, now, hold=why), (events.Submitted(now),))
 
 
-def place(job: Job, machine: str, slot: int, slot_name: str, resources: Resources, now: float) -> Change:
-    where = {"machine": machine, "slot": slot, "slot_name": slot_name, "resources": resources}
-    return Change(_take(job, Step.PLACE, now, attempt=job.attempt + 1, exit=None, **where))
+def place(job: Job, machine: str, slot: int, slot_name: str, resources: Resources, watts: float, now: float) -> Change:
+    where = {"machine": machine, "slot": slot, "slot_name": slot_name, "resources": resources, "watts": watts}
+    afresh = {"attempt": job.attempt + 1, "exit": None, "secured": Usage(), "saved_number": 0}
+    return Change(take(job, Step.PLACE, now, **afresh, **where))
 
 
-def _start(job: Job, when: float) -> Change:
+def start(job: Job, when: float) -> Change:
     if job.activity is not None:
         return Change(job)
     when = max(when, job.since)
@@ -119,7 +150,7 @@ def _start(job: Job, when: float) -> Change:
 
 
 def progress(job: Job, report: Progress, now: float) -> Change:
-    job, happened = _start(job, now - report.usage.wall)
+    job, happened = start(job, now - report.usage.wall)
     if report.activity is job.activity:
         return Change(job, happened)
     if report.activity is Activity.SUSPENDED:
@@ -130,72 +161,71 @@ def progress(job: Job, report: Progress, now: float) -> Change:
     return Change(replace(job, activity=report.activity), happened)
 
 
-def end(job: Job, report: Ended, now: float, most_memory: Callable[[], int]) -> Change:
-    """The attempt that `job.machine` was given is over. `most_memory` finds the most MiB that the job could get."""
-    if job.state is not State.RUNNING:  # it was held meanwhile: all that still matters is what it saved
-        return Change(replace(_keep_saved(job, report), machine=None))
-    when = max(now - report.ago, job.since)
-    job, happened = _start(job, when - report.usage.wall) if report.started else Change(job)
-    evicted = _evicted(
-        job, report.outcome.reason if isinstance(report.outcome, Interrupted) else "", report.usage, when
-    )
-    job = replace(job, machine=None, total=job.total + report.usage)
-    match report.outcome:
-        case Exited(exit):
-            terminated = events.Terminated(when, exit, report.usage, job.total, job.resources, report.files)
-            return Change(_take(job, Step.EXIT, when, exit=exit, saved=()), (*happened, terminated))
-        case Broke(why, exit):
-            held = events.Held(when, why, report.files)
-            return Change(_take(job, Step.HOLD, when, hold=why, exit=exit), (*happened, *evicted, held))
-        case Interrupted(reason, needs_memory=needed) if needed:
-            if needed <= (most := most_memory()):
-                return Change(_take(job, Step.INTERRUPT, when, memory=min(2 * needed, most)), (*happened, *evicted))
-            reason = f"{reason[:3000]} No machine that it can run on offers more than {most} MiB."
-            why = Hold(reason, HoldCode.OUT_OF_RESOURCES, Shortage.MEMORY)
-            return Change(_take(job, Step.HOLD, when, hold=why), (*happened, *evicted, events.Held(when, why)))
-        case Interrupted(reason, back_off=True) if report.started and job.mishaps + 1 >= _MOST_MISHAPS:
-            why = Hold(f"{_MOST_MISHAPS} attempts came to nothing. The last: {reason[:3000]}", HoldCode.OUTPUT)
-            return Change(
-                _take(job, Step.HOLD, when, hold=why, mishaps=0), (*happened, *evicted, events.Held(when, why))
-            )
-        case Interrupted(back_off=back_off):
-            job = replace(job, mishaps=job.mishaps + (back_off and report.started))
-            return Change(_take(_keep_saved(job, report), Step.INTERRUPT, when), (*happened, *evicted))
+def settle(job: Job, usage: Usage, *, kept: bool) -> Job:
+    """Enter the CPU time that the attempt has used since its last checkpoint. Making checkpoints counts as waste."""
+    if (cpu := usage.cpu - job.secured.cpu) <= 0:
+        return job
+    useful = max(cpu - max(usage.saving - job.secured.saving, 0.0), 0.0) if kept else 0.0
+    entry = Spent(useful, cpu - useful, useful * job.watts, (cpu - useful) * job.watts)
+    earlier = job.spent.get(job.machine_name)
+    return replace(job, spent=job.spent | {job.machine_name: earlier + entry if earlier else entry})
 
 
-def _keep_saved(job: Job, report: Ended) -> Job:
-    if isinstance(report.outcome, Interrupted) and report.files:
-        return replace(job, saved=report.files, saved_by=job.attempt)
-    return job
+def keep(job: Job, files: tuple[FileRef, ...], platform: str, now: float) -> Job:
+    checkpoint = {"saved": files, "saved_by": job.attempt, "saved_at": now, "platform": platform}
+    return _forgive(replace(job, checkpoints=job.checkpoints + 1, **checkpoint))
 
 
-def _evicted(job: Job, reason: str, usage: Usage, now: float) -> tuple[Event, ...]:
+def _forgive(job: Job) -> Job:
+    return replace(job, mishaps=0, fruitless=0, lost=0.0, failed_resumes=0, failed_on=())
+
+
+def save(job: Job, report: Saved, now: float) -> Change:
+    """The attempt goes on."""
+    job, happened = start(job, now - report.usage.wall) if job.state is State.RUNNING else Change(job)
+    job = keep(settle(job, report.usage, kept=True), report.files, report.platform, now)
+    saved = events.Checkpointed(now, report.usage, sum(file.size for file in report.files))
+    return Change(replace(job, secured=report.usage, saved_number=report.number), (*happened, saved))
+
+
+def _discard(job: Job) -> Job:
+    """What its checkpoints held was for nothing, and its last attempt's word no longer counts."""
+    spent = {machine: each.written_off() for machine, each in job.spent.items()}
+    return replace(job, machine=None, saved=(), saved_at=None, platform="", results=None, spent=spent)
+
+
+def evicted(job: Job, reason: str, usage: Usage, now: float) -> tuple[Event, ...]:
     """A job whose program never started was not evicted, as far as its log goes."""
     return () if job.activity is None else (events.Evicted(now, reason, usage, job.resources),)
 
 
 def hold(job: Job, why: Hold, usage: Usage, now: float) -> Change:
-    happened = (*_evicted(job, "", usage, now), events.Held(now, why))
-    return Change(_take(job, Step.HOLD, now, hold=why, total=job.total + usage), happened)
+    happened = (*evicted(job, "", usage, now), events.Held(now, why))
+    return Change(take(job, Step.HOLD, now, hold=why, total=job.total + usage), happened)
 
 
 def release(job: Job, reason: str, now: float) -> Change:
     released = events.Released(now, reason)
     if job.results is not None:
-        return Change(_take(job, Step.RETRY_DELIVERY, now, hold=None, results=None), (released, job.results))
-    return Change(_take(job, Step.RELEASE, now, hold=None), (released,))
+        return Change(take(job, Step.RETRY_DELIVERY, now, hold=None, results=None), (released, job.results))
+    return Change(take(_forgive(job), Step.RELEASE, now, hold=None), (released,))
+
+
+def restart(job: Job, reason: str, now: float) -> Change:
+    happened = (events.Released(now, reason),) if job.state is State.HELD else ()
+    return Change(take(_forgive(_discard(job)), Step.RESTART, now, hold=None), happened)
 
 
 def remove(job: Job, reason: str, usage: Usage, now: float) -> Change:
-    happened = (*_evicted(job, "", usage, now), events.Removed(now, reason))
-    emptied = {"machine": None, "hold": None, "saved": (), "results": None}
-    return Change(_take(job, Step.REMOVE, now, total=job.total + usage, **emptied), happened)
+    happened = (*evicted(job, "", usage, now), events.Removed(now, reason))
+    job = _discard(settle(job, usage, kept=False))
+    return Change(take(job, Step.REMOVE, now, total=job.total + usage, hold=None), happened)
 
 
 def deliver(job: Job, results: events.Terminated) -> Change:
-    return Change(_take(job, Step.DELIVER_SUCCESS if results.exit.succeeded else Step.DELIVER_FAILURE, job.since))
+    return Change(take(job, Step.DELIVER_SUCCESS if results.exit.succeeded else Step.DELIVER_FAILURE, job.since))
 
 
 def fail_delivery(job: Job, results: events.Terminated, reason: str, now: float) -> Change:
     why = Hold(reason, HoldCode.OUTPUT)
-    return Change(_take(job, Step.FAIL_DELIVERY, now, hold=why, results=results), (events.Held(now, why),))
+    return Change(take(job, Step.FAIL_DELIVERY, now, hold=why, results=results), (events.Held(now, why),))

@@ -1,11 +1,12 @@
 """Which job runs where.
 
 The owner who is using the fewest CPUs goes next, with their job of the highest priority. The job picks the machine
-that it ranks highest, or the emptiest among equals. If that machine ranks another waiting job higher, that job
-goes first.
+that it ranks highest; among equals, the one that suits its length, and then the emptiest. If that machine ranks another
+waiting job higher, that job goes first. A job passes up a machine on which it would probably not finish, unless it
+ranks that machine above one on which it would.
 
-When a round ends, no kind fits any open machine. So the next round only tries new kinds on every machine, and every
-kind that is not dormant on the machines that have changed.
+When a round ends, no kind takes any open machine. So the next round only tries new kinds on every machine, and every
+kind that is not dormant on the machines that have changed. Kinds that passed one up count as new now and then.
 """
 
 import heapq
@@ -19,6 +20,7 @@ from fallow.classad import ClassAd, Expression, Value, is_true
 from fallow.classad.limits import Meter
 from fallow.wire.jobs import Resources
 from manager.decide.fleet import Fleet, Machine
+from manager.decide.placement import Placer
 from manager.decide.waiting import Kind, Turn, Waiting
 
 STEPS_PER_TRIAL = 50_000
@@ -59,6 +61,11 @@ def fit(job: ClassAd, machine: Machine, now: float, meter: Meter) -> Resources |
     return resources if accepted else None
 
 
+def could_run(job: ClassAd, machine: Machine, now: float) -> bool:
+    """Once the machine's present jobs have ended."""
+    return machine.takes_jobs and fit(job, machine.emptied(), now, Meter()) is not None
+
+
 def most_memory(job: ClassAd, fleet: Fleet, now: float) -> int:
     """The MiB of the largest machine that meets the job's requirements, whether or not it is free."""
     for machine in sorted(fleet.machines.values(), key=lambda machine: -machine.total.memory):
@@ -72,20 +79,27 @@ def _rank(value: Value) -> float:
 
 
 class _Offer(NamedTuple):
-    order: tuple[float, float, int, str]
+    """The best sorts first, so ranks are negated."""
+
+    job_rank: float
+    risky: bool
+    machine_rank: float
+    suitability: tuple[float, ...]
+    crowding: int
+    identity: str
     revision: int
     machine: Machine
     resources: Resources
 
 
-def match(waiting: Waiting, fleet: Fleet, now: float) -> Iterator[Placement | Overrun]:
+def match(waiting: Waiting, fleet: Fleet, placer: Placer, now: float) -> Iterator[Placement | Overrun]:
     """The caller takes each job or cluster out of `waiting`, and occupies any slot, before it asks for the next."""
-    return _Round(waiting, fleet, now).placements()
+    return _Round(waiting, fleet, placer, now).placements()
 
 
 class _Round:
-    def __init__(self, waiting: Waiting, fleet: Fleet, now: float) -> None:
-        self._waiting, self._fleet, self._now = waiting, fleet, now
+    def __init__(self, waiting: Waiting, fleet: Fleet, placer: Placer, now: float) -> None:
+        self._waiting, self._fleet, self._placer, self._now = waiting, fleet, placer, now
         self._emptied: dict[Machine, Machine] = {}
         if described := fleet.take_described(len(waiting.dormant)):
             for kind in [kind for kind in waiting.dormant if self._has_hope(kind, described)]:
@@ -145,10 +159,13 @@ class _Round:
         if not machine.open:
             return None
         offer, meter = None, Meter()
+        risky, suitability = self._placer.judge(kind, machine)
+        if risky and kind.deferred and not isinstance(kind.ad.get("Rank"), Expression):
+            return None
         if resources := fit(kind.ad, machine, self._now, meter):
             job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now, meter=meter))
-            order = -job_rank, -self._machine_rank(machine, kind, meter), -machine.free.cpus, machine.id
-            offer = _Offer(order, machine.revision, machine, resources)
+            order = -job_rank, risky, -self._machine_rank(machine, kind, meter), suitability, -machine.free.cpus
+            offer = _Offer(*order, machine.id, machine.revision, machine, resources)
         if meter.steps > STEPS_PER_TRIAL:
             raise _OverrunError(kind)
         return offer
@@ -166,12 +183,15 @@ class _Round:
         while offers and offers[0].revision != offers[0].machine.revision:
             if renewed := self._offer(kind, heapq.heappop(offers).machine):
                 heapq.heappush(offers, renewed)
+        if offers and offers[0].risky and not any(not offer.risky and offer.machine.open for offer in offers):
+            kind.deferred = True
+            return None
         return offers[0] if offers else None
 
     def _let_machines_choose(self, kind: Kind, offer: _Offer) -> tuple[Kind, _Offer]:
         """Pass the turn to jobs that machines prefer. Where the preferences go in a circle, the machine has its way."""
         passed = {kind}
-        while preferred := self._preferred(offer.machine, above=-offer.order[1]):
+        while preferred := self._preferred(offer.machine, above=-offer.machine_rank):
             kind, offer = preferred
             if kind in passed:
                 break
@@ -190,4 +210,5 @@ class _Round:
             self._suitors[machine].sort(key=lambda suitor: -suitor[0])
         suitors = [s for s in takewhile(lambda suitor: suitor[0] > above, self._suitors[machine]) if s[1].size]
         suitors.sort(key=lambda suitor: (-suitor[0], self._fleet.cpus_in_use[suitor[1].owner], suitor[1].turn))
-        return next(((kind, offer) for _, kind in suitors if (offer := self._offer(kind, machine))), None)
+        offers = ((kind, self._offer(kind, machine)) for _, kind in suitors)
+        return next(((kind, offer) for kind, offer in offers if offer and not offer.risky), None)

@@ -13,6 +13,7 @@ from itertools import count
 from operator import attrgetter
 
 from fallow.classad import ClassAd, Expression
+from manager.decide import runtimes
 from manager.decide.clusters import QueuedCluster, reach
 from manager.decide.lifecycle import Job
 
@@ -20,6 +21,7 @@ LOOK_AHEAD = 20_000
 """How many differing jobs of one cluster are considered at a time."""
 
 _MATCHED_ON = frozenset({"requirements", "rank", "requestcpus", "requestmemory", "requestdisk"})
+_ORDERED_BY = runtimes.READS | {"jobprio"}
 _RUNS_WITH_TIME = frozenset({"keyboardidle", "consoleidle"})
 
 Turn = tuple[int, int, int]
@@ -41,13 +43,22 @@ class Kind:
     owner: str
     ad: ClassAd
     volatile: bool
+    length: float | None
+    """As `Runtimes.length` gives it."""
+    deferred: bool = False
+    """It has passed up a machine on which it would probably not finish."""
     size: int = 0
     """Entries, not jobs."""
     line: list[tuple[Turn, int, _Entry]] = field(default_factory=list)
 
     @property
     def turn(self) -> Turn:
-        """Of the next job. Entries that have shrunk or emptied since they joined the line are put right here."""
+        """Of the next job."""
+        self._next()
+        return self.line[0][0]
+
+    def _next(self) -> _Entry:
+        """Entries that have shrunk or emptied since they joined the line are put right here."""
         while True:
             (priority, cluster, proc), serial, entry = self.line[0]
             if entry.first > entry.last:
@@ -55,7 +66,12 @@ class Kind:
             elif entry.first != proc:
                 heapq.heapreplace(self.line, ((priority, cluster, entry.first), serial, entry))
             else:
-                return priority, cluster, proc
+                return entry
+
+    @property
+    def waiting_since(self) -> float:
+        """Of the next job."""
+        return self._next().job.since
 
 
 @dataclass
@@ -145,6 +161,16 @@ class Waiting:
                 self._sort_front(backlog)
         return bool(self._to_sort)
 
+    def sort_again(self, cluster: int) -> None:
+        if backlog := self._backlogs.get(cluster):
+            entries, backlog.entries = backlog.entries, []
+            for entry in entries:
+                backlog.entries.append(_Entry(entry.first, entry.last, entry.job))
+                entry.first = entry.last + 1
+                if entry.kind is not None:
+                    self._leave(backlog, entry.kind)
+            backlog.unsorted, self._to_sort[cluster] = deque(backlog.entries), backlog
+
     def _unsort(self) -> None:
         self.kinds, self._fresh, self._to_sort = {}, {}, dict(self._backlogs)
         self.awake, self.dormant = {}, {}
@@ -159,11 +185,10 @@ class Waiting:
             first = entry.first
             ad = cluster.ad(first, entry.job)
             names = reach(ad, _MATCHED_ON | self._machines_read)
-            last = min(entry.last, cluster.alike(first, names | {"jobprio"}).stop - 1)
+            last = min(entry.last, cluster.alike(first, names | _ORDERED_BY).stop - 1)
             priority = ad.evaluate("JobPrio", now=0)
-            front = _Entry(
-                first, last, entry.job, self._kind(cluster, ad, names), priority if type(priority) is int else 0
-            )
+            kind = self._kind(cluster, ad, names, cluster.runtimes.length(ad, entry.job.longest))
+            front = _Entry(first, last, entry.job, kind, priority if type(priority) is int else 0)
             position = bisect_left(backlog.entries, first, key=attrgetter("first"))
             entry.first = last + 1
             if entry.first > entry.last:
@@ -172,16 +197,16 @@ class Waiting:
         if entry.first > entry.last:
             backlog.unsorted.popleft()
 
-    def _kind(self, cluster: QueuedCluster, ad: ClassAd, names: set[str]) -> Kind:
+    def _kind(self, cluster: QueuedCluster, ad: ClassAd, names: set[str], length: float | None) -> Kind:
         values = {name: ad[name] for name in names if name in ad}
-        signature = cluster.owner, frozenset((name, type(value), str(value)) for name, value in values.items())
+        signature = cluster.owner, length, frozenset((name, type(value), str(value)) for name, value in values.items())
         if (kind := self.kinds.get(signature)) is None:
             volatile = any(
                 value.volatile or any(reference.name in _RUNS_WITH_TIME for reference in value.references)
                 for value in values.values()
                 if isinstance(value, Expression)
             )
-            kind = self.kinds[signature] = Kind(signature, cluster.owner, ClassAd(values), volatile)
+            kind = self.kinds[signature] = Kind(signature, cluster.owner, ClassAd(values), volatile, length)
             self.wake(kind)
         return kind
 
@@ -192,17 +217,21 @@ class Waiting:
     def rest(self, kind: Kind) -> None:
         self.dormant[kind] = self.awake.pop(kind)
 
-    def is_dormant(self, cluster: int, proc: int) -> bool:
+    def kind_of(self, cluster: int, proc: int) -> Kind | None:
         entries = backlog.entries if (backlog := self._backlogs.get(cluster)) else []
         position = bisect_left(entries, proc, key=attrgetter("last"))
-        return position < len(entries) and entries[position].first <= proc and entries[position].kind in self.dormant
+        return entries[position].kind if position < len(entries) and entries[position].first <= proc else None
+
+    def jobs_of(self, kind: Kind) -> list[tuple[int, int, int, Job]]:
+        """The cluster, and the first and last proc, of each run."""
+        return [(turn[1], each.first, each.last, each.job) for turn, _, each in kind.line if each.first <= each.last]
 
     def take_fresh(self) -> dict[Kind, None]:
         """The kinds that have not been tried on every machine yet."""
         fresh, self._fresh = self._fresh, {}
         return fresh
 
-    def sweep(self) -> None:
+    def sweep(self, *, deferred_too: bool) -> None:
         for kind in self.kinds.values():
-            if kind.volatile:
+            if kind.volatile or (deferred_too and kind.deferred):
                 self.wake(kind)

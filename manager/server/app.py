@@ -9,14 +9,14 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from fallow.config import Config, settings
+from fallow.config import Config
 from fallow.errors import FallowError
 from fallow.host import host
 from fallow.service import stop_signal
 from fallow.storage import claim
 from fallow.wire import api
 from manager.authority import Authority
-from manager.pool import Rules
+from manager.pool import rules_of
 from manager.server.hub import Hub
 from manager.server.machines import Machines
 from manager.server.people import People
@@ -39,14 +39,9 @@ def endpoints(hub: Hub, authority: Authority) -> list[Endpoint]:
 
 async def serve(folder: Path, listener: socket.socket, config: Config, idle_limit: float | None = None) -> None:
     """Until SIGTERM or SIGINT, or until there has been nothing to do for `idle_limit` seconds."""
-    rules = Rules(
-        lease=config.get(settings.JOB_DEFAULT_LEASE_DURATION),
-        sweep_interval=config.get(settings.NEGOTIATOR_INTERVAL),
-        most_jobs=config.get(settings.MAX_JOBS_PER_SUBMISSION),
-    )
     store, authority = Store(folder), Authority(folder)
     store.files.sweep()
-    hub = Hub(store, rules)
+    hub = Hub(store, rules_of(config))
     last_busy = time.monotonic()
 
     @web.middleware

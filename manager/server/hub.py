@@ -16,7 +16,8 @@ from typing import Protocol
 from fallow import clock
 from fallow.errors import FallowError
 from fallow.wire.machine import ToAgent
-from manager.pool import Pool, Rules
+from manager.decide.rules import Rules
+from manager.pool import Pool
 from manager.refusal import Refusal
 from manager.store import Store
 from manager.views import Result, Steps

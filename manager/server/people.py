@@ -37,6 +37,7 @@ class People:
             answering(api.SUMMARY, hub, self._summary),
             answering(api.ACT, hub, self._act),
             answering(api.SLOTS, hub, self._slots),
+            answering(api.SPENDING, hub, self._spending),
             Endpoint("PUT", api.FILE_PATH, Caller.USER, self._upload),
             Endpoint("GET", api.FILE_PATH, Caller.USER, self._download),
         ]
@@ -111,6 +112,9 @@ class People:
 
     async def _slots(self, user: str, _: Nothing) -> list[PackedAd]:
         return await in_steps(self._hub.pool.views.slots(clock.now()))
+
+    async def _spending(self, user: str, _: Nothing) -> api.Spending:
+        return self._hub.pool.views.spending()
 
     async def _act(self, user: str, action: api.Action) -> api.Effect:
         targets = await in_steps(self._hub.pool.targets(user, action, clock.now()))

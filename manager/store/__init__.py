@@ -11,6 +11,7 @@ from manager.store.events import EventTable
 from manager.store.files import FileStore
 from manager.store.identity import IdentityTables
 from manager.store.jobs import JobTable
+from manager.store.records import SpellTable, SpendingTable
 
 DATABASE = "fallow.sqlite"
 
@@ -21,6 +22,8 @@ class Store:
         self.clusters = ClusterTable(self._database)
         self.jobs = JobTable(self._database)
         self.events = EventTable(self._database)
+        self.spells = SpellTable(self._database)
+        self.spending = SpendingTable(self._database)
         self.files = FileStore(self._database, folder / "files")
         self.identity = IdentityTables(self._database)
 

@@ -45,6 +45,17 @@ MIGRATIONS = (
     CREATE TABLE tokens (secret TEXT PRIMARY KEY, user TEXT NOT NULL, issued REAL NOT NULL);
     CREATE TABLE machines (id TEXT PRIMARY KEY, name TEXT NOT NULL, joined REAL NOT NULL);
     """,
+    """
+    CREATE TABLE spells (
+        machine TEXT NOT NULL, began REAL NOT NULL, ended REAL NOT NULL, utc_offset INTEGER NOT NULL,
+        lost INTEGER NOT NULL, cpus INTEGER NOT NULL, dedicated INTEGER NOT NULL
+    );
+    CREATE INDEX spells_by_end ON spells (ended);
+    CREATE TABLE spending (
+        kind TEXT NOT NULL, name TEXT NOT NULL, useful REAL NOT NULL, wasted REAL NOT NULL,
+        useful_energy REAL NOT NULL, wasted_energy REAL NOT NULL, PRIMARY KEY (kind, name)
+    ) WITHOUT ROWID;
+    """,
 )
 
 

@@ -5,7 +5,7 @@ it, or for another cluster of the same owner.
 """
 
 import sqlite3
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,16 +42,17 @@ class FileStore:
 
     def _record(self, holder: Holder, digest: str, data: bytes | None) -> None:
         self._database.execute("INSERT OR IGNORE INTO files VALUES (?, ?)", (digest, data))
-        self._hold(holder, digest)
+        self.hold(holder, [digest])
 
-    def _hold(self, holder: Holder, digest: str) -> None:
-        self._database.execute("INSERT OR IGNORE INTO holders VALUES (?, ?, ?, ?)", (*holder, digest))
+    def hold(self, holder: Holder, digests: Iterable[str]) -> None:
+        for digest in digests:
+            self._database.execute("INSERT OR IGNORE INTO holders VALUES (?, ?, ?, ?)", (*holder, digest))
 
     def share(self, holder: Holder, digest: str, owner: str) -> bool:
         """Hold a file that the owner has here already, if they have."""
         query = "SELECT 1 FROM holders JOIN clusters ON id = cluster WHERE digest = ? AND owner = ? LIMIT 1"
         if found := self._database.execute(query, (digest, owner)).fetchone():
-            self._hold(holder, digest)
+            self.hold(holder, [digest])
         return bool(found)
 
     def held_by(self, holder: Holder) -> set[str]:
@@ -81,10 +82,14 @@ class FileStore:
         condition = f"cluster = ? AND proc BETWEEN ? AND ? AND attempt NOT IN ({places})"
         self._release(condition, (cluster, first, last, *but_attempts))
 
+    def release_except(self, holder: Holder, needed: Set[str | None]) -> None:
+        for digest in self.held_by(holder) - needed:
+            self._release("cluster = ? AND proc = ? AND attempt = ? AND digest = ?", (*holder, digest))
+
     def release_cluster(self, cluster: int) -> None:
         self._release("cluster = ?", (cluster,))
 
-    def _release(self, condition: str, values: tuple[int, ...]) -> None:
+    def _release(self, condition: str, values: tuple[int | str, ...]) -> None:
         digests = self._database.execute(f"DELETE FROM holders WHERE {condition} RETURNING digest", values).fetchall()
         unheld = (
             "DELETE FROM files WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM holders WHERE digest = ?1) "

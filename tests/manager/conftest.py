@@ -11,12 +11,23 @@ from fallow.wire import PROTOCOL, api
 from fallow.wire.ads import pack
 from fallow.wire.jobs import Exit, Resources
 from fallow.wire.machine import Advert, Ended, Exited, Hello, Start
+from manager.decide.rules import Rules
 from manager.deliveries import courier_of
-from manager.pool import Pool, Rules
+from manager.pool import Pool
 from manager.store import Store
 
 COURIER = "c" * 32
-RULES = Rules(lease=1200, sweep_interval=10, most_jobs=10**7)
+RULES = Rules(
+    lease=1200,
+    sweep_interval=10,
+    most_jobs=10**7,
+    patience=5 * 86400,
+    hopeless_evictions=5,
+    hopeless_waste=86400,
+    bench_time=600,
+    platform_patience=4 * 86400,
+    watts=15,
+)
 
 
 def finish(steps):

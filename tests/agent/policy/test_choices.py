@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from agent.cli.owner import seconds_in
 from agent.policy import owner
 from agent.policy.choices import ALWAYS, Choices, Limits
-from agent.policy.machine import Presence
 from agent.policy.mood import mood_of, why_not
 from agent.policy.owner import Break, Kind, Scene
-from agent.policy.slot import Cause, Slot
 from fallow.classad import ClassAd
 from fallow.errors import FallowError
+from fallow.policy.machine import Presence
+from fallow.policy.slot import Cause, Slot
 from fallow.wire.jobs import Activity, Resources
 from tests.desk import Desk
 

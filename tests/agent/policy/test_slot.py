@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.policy.slot import STOP_GRACE, Cause
 from fallow.classad import ClassAd
 from fallow.moment import Moment
+from fallow.policy.slot import STOP_GRACE, Cause
 from fallow.wire.jobs import Resources
 from tests.desk import Desk
 

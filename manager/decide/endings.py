@@ -1,0 +1,92 @@
+"""What the end of an attempt means for its job."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from fallow.durations import span
+from fallow.wire import events
+from fallow.wire.jobs import Hold, HoldCode, Shortage, State, SystemHold, Usage
+from fallow.wire.machine import Broke, Ended, Exited, Interrupted
+from manager.decide import lifecycle
+from manager.decide.lifecycle import Change, Job, Step, take
+from manager.decide.rules import Rules
+
+_MOST_MISHAPS = 10
+_MOST_FAILED_RESUMES = 3
+FROM_SCRATCH = "`fallow release --from-scratch` starts it again from its beginning."
+
+
+def end(job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable[[], int]) -> Change:
+    """The attempt that `job.machine` was given is over. `most_memory` finds the most MiB that the job could get."""
+    outcome, usage = report.outcome, report.usage
+    saves = isinstance(outcome, Interrupted) and bool(report.files)
+    lost = 0.0 if saves else max(usage.wall - job.secured.wall, 0.0)
+    job = lifecycle.keep(job, report.files, report.platform, now) if saves else job
+    if job.state is not State.RUNNING:  # it was held meanwhile: all that still matters is what it saved
+        return Change(replace(lifecycle.settle(job, usage, kept=saves), machine=None))
+    when = max(now - report.ago, job.since)
+    job, began = lifecycle.start(job, when - usage.wall) if report.started else Change(job)
+    job = lifecycle.settle(job, usage, kept=saves or isinstance(outcome, Exited))
+    job = replace(job, machine=None, total=job.total + usage)
+    if isinstance(outcome, Exited):
+        terminated = events.Terminated(when, outcome.exit, usage, job.total, job.resources, report.files)
+        return Change(take(job, Step.EXIT, when, exit=outcome.exit, saved=(), platform=""), (*began, terminated))
+    if isinstance(outcome, Broke):
+        happened = (*began, *lifecycle.evicted(job, "", usage, when), events.Held(when, outcome.hold, report.files))
+        return Change(take(job, Step.HOLD, when, hold=outcome.hold, exit=outcome.exit), happened)
+    saving = (events.Checkpointed(when, usage, sum(file.size for file in report.files)),) if saves else ()
+    happened = (*began, *saving, *lifecycle.evicted(job, outcome.reason, usage, when))
+    job, why = _interrupt(job, outcome, lost if report.started else None, rules, most_memory)
+    if why:
+        return Change(take(job, Step.HOLD, when, hold=why), (*happened, events.Held(when, why)))
+    return Change(take(job, Step.INTERRUPT, when), happened)
+
+
+def _interrupt(
+    job: Job, outcome: Interrupted, lost: float | None, rules: Rules, most_memory: Callable[[], int]
+) -> tuple[Job, Hold | None]:
+    """`lost` is the seconds of work that went with the attempt, or None if it never started."""
+    reason = outcome.reason[:3000]
+    if needed := outcome.needs_memory:
+        if needed <= (most := most_memory()):
+            return replace(job, memory=min(2 * needed, most)), None
+        reason = f"{reason} No machine that it can run on offers more than {most} MiB."
+        return job, Hold(reason, HoldCode.OUT_OF_RESOURCES, Shortage.MEMORY)
+    if outcome.cannot_resume:
+        job = replace(job, failed_resumes=job.failed_resumes + 1)
+        reason = f"Its checkpoint failed to restore {job.failed_resumes} times. {FROM_SCRATCH} The last time: {reason}"
+        why = Hold(reason, HoldCode.SYSTEM_POLICY, SystemHold.CANNOT_RESUME)
+        return job, why if job.failed_resumes >= _MOST_FAILED_RESUMES else None
+    if outcome.back_off and lost is not None:
+        job = replace(job, mishaps=job.mishaps + 1)
+        why = Hold(f"{_MOST_MISHAPS} attempts came to nothing. The last: {reason}", HoldCode.OUTPUT)
+        return job, why if job.mishaps >= _MOST_MISHAPS else None
+    if not lost or job.saved_by == job.attempt:
+        return job, None
+    job = replace(job, fruitless=job.fruitless + 1, lost=job.lost + lost, longest=max(job.longest, lost))
+    if 0 < rules.hopeless_evictions <= job.fruitless and job.lost >= rules.hopeless_waste:
+        return job, Hold(_hopeless(job), HoldCode.SYSTEM_POLICY, SystemHold.HOPELESS)
+    return job, None
+
+
+def _hopeless(job: Job) -> str:
+    return (
+        f"The job was evicted {job.fruitless} times in a row without saving its work, which wasted {span(job.lost)}. "
+        f"Its longest run was {span(job.longest)}. Submit it with `checkpoint = true` and a `checkpoint_interval`, "
+        "split it into shorter jobs, or give its `expected_runtime`. `fallow release` tries it again as it is."
+    )
+
+
+def doubt(job: Job, report: Ended, failure: str, now: float) -> Change:
+    """The machine may be to blame, so the job goes back to the queue with nothing held against it."""
+    job, began = lifecycle.start(job, now - report.usage.wall) if report.started else Change(job)
+    reason = f"{failure[:3000]} It is tried on another machine, in case {job.machine_name} is at fault."
+    happened = (*began, *lifecycle.evicted(job, reason, report.usage, now))
+    job = replace(lifecycle.settle(job, report.usage, kept=False), machine=None, total=job.total + report.usage)
+    return Change(take(job, Step.INTERRUPT, now, failed_on=tuple({*job.failed_on, job.machine_name})), happened)
+
+
+def strand(job: Job, now: float) -> Change:
+    reason = f"No machine is left that can restore its checkpoint, which was made on {job.platform}. {FROM_SCRATCH}"
+    return lifecycle.hold(job, Hold(reason[-4000:], HoldCode.SYSTEM_POLICY, SystemHold.CANNOT_RESUME), Usage(), now)

@@ -1,0 +1,171 @@
+"""Learns when each machine is free from its spells of being so. What it has learnt takes effect once a day."""
+
+import heapq
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from fallow.moment import Moment
+from manager.decide.outlook import WEEK, Outlook, Tally, usual_losses
+
+HOUR, DAY = 3600, 86400
+MEMORY = 12 * 7 * DAY
+"""Spells are kept for this long."""
+_HALF_LIFE = 28 * DAY
+_GRACE = 600.0
+"""An absence that is shorter, and costs no job, does not end a spell."""
+_STILL_KNOWN = 7 * DAY
+_MONDAY = 4 * DAY
+_LIKELY = 0.8
+_CALMEST, _SAMPLE = 4, 40
+
+
+class Traits(NamedTuple):
+    cpus: int
+    dedicated: bool
+    """Its policy never evicts."""
+
+
+class Spell(NamedTuple):
+    """A time for which a machine was free. One that goes on is cut at midnight, and is then not `lost`."""
+
+    machine: str
+    start: float
+    end: float
+    offset: int
+    lost: bool
+    cpus: int
+    dedicated: bool
+
+
+class Prospect(NamedTuple):
+    machines: int
+    likely: int
+    """How many of them are likely to stay free for long enough, from their best hour of the week."""
+    typical: float
+    """The seconds for which a machine that is free usually stays so."""
+
+
+def local_hour(wall: float, offset: int) -> float:
+    return (wall + offset - _MONDAY) / HOUR
+
+
+@dataclass(eq=False)
+class _Watch:
+    traits: Traits
+    tally: Tally = field(default_factory=Tally)
+    seen: float = 0.0
+    since: float | None = None
+    left: float | None = None
+    """When it ceased to be free, while it may yet come back in time."""
+
+
+class Forecast:
+    def __init__(self, past: Iterable[Spell], now: Moment) -> None:
+        self.spells: list[Spell] = []
+        """Those that have yet to be stored."""
+        self._watches: dict[str, _Watch] = {}
+        self._origin = self._earliest = now.wall
+        for spell in past:
+            self._learn(spell)
+        self._begin_day(now)
+
+    def _begin_day(self, now: Moment) -> None:
+        self._today, self._dawn, self._unit = (now.wall + now.offset) // DAY, now.wall, self._weight(now.wall)
+        self._watches = {name: each for name, each in self._watches.items() if each.seen > now.wall - MEMORY}
+        desktops = (watch.tally for watch in self._watches.values() if not watch.traits.dedicated)
+        self._usual = usual_losses(desktops, self._unit)
+        self._outlooks: dict[str, Outlook] = {}
+        self._calmest: list[str] = []
+        self._least: dict[float, float] = {}
+        self._prospects: dict[int, Prospect] = {}
+
+    def _weight(self, time: float) -> float:
+        """Later spells weigh more, so that the old ones need not be made lighter."""
+        return math.exp2(min(max((time - self._origin) / _HALF_LIFE, -500), 500))
+
+    def _learn(self, spell: Spell) -> None:
+        if (watch := self._watches.get(spell.machine)) is None:
+            watch = self._watches[spell.machine] = _Watch(Traits(spell.cpus, spell.dedicated))
+        watch.seen, self._earliest = max(watch.seen, spell.end), min(self._earliest, spell.start)
+        first, last = (int(local_hour(time, spell.offset)) for time in (spell.start, spell.end))
+        weight, free = self._weight(spell.end), watch.tally.free
+        for hour in range(max(first, last - WEEK), last + spell.lost):
+            free[hour % WEEK] += weight
+        watch.tally.lost[last % WEEK] += weight * spell.lost
+
+    def _close(self, machine: str, watch: _Watch, end: float, now: Moment, *, lost: bool) -> None:
+        if watch.since is not None and watch.since < end:
+            self.spells.append(spell := Spell(machine, watch.since, end, now.offset, lost, *watch.traits))
+            self._learn(spell)
+        watch.since, watch.left = end if watch.left is None else None, None
+
+    def is_free(self, machine: str, traits: Traits, now: Moment) -> None:
+        if (watch := self._watches.get(machine)) is None:
+            watch = self._watches[machine] = _Watch(traits)
+        if watch.left is not None and now.wall - watch.left > _GRACE:
+            self._close(machine, watch, watch.left, now, lost=True)
+        if watch.traits != traits:
+            self._outlooks.pop(machine, None)
+        watch.traits, watch.seen, watch.since, watch.left = traits, now.wall, watch.since or now.wall, None
+
+    def is_taken(self, machine: str, now: Moment) -> None:
+        """By its owner, or out of contact."""
+        if (watch := self._watches.get(machine)) and watch.since is not None:
+            watch.left = watch.left or now.wall
+
+    def has_evicted(self, machine: str, now: Moment) -> None:
+        if (watch := self._watches.get(machine)) and (watch.left or now.wall - (watch.since or now.wall) > _GRACE):
+            self._close(machine, watch, watch.left or now.wall, now, lost=True)
+
+    def tick(self, now: Moment) -> None:
+        if (today := (now.wall + now.offset) // DAY) == self._today:
+            return
+        for machine, watch in self._watches.items():
+            if watch.left is None and watch.since is not None:
+                self._close(machine, watch, today * DAY - now.offset, now, lost=False)
+            elif watch.left is not None and now.wall - watch.left > _GRACE:
+                self._close(machine, watch, watch.left, now, lost=True)
+        self._begin_day(now)
+
+    def outlook(self, machine: str) -> Outlook:
+        """Of a machine that has been free."""
+        if machine not in self._outlooks:
+            watch = self._watches[machine]
+            self._outlooks[machine] = Outlook(watch.tally, self._unit, None if watch.traits.dedicated else self._usual)
+        return self._outlooks[machine]
+
+    def _known(self) -> list[str]:
+        return [name for name, watch in self._watches.items() if watch.seen > self._dawn - _STILL_KNOWN]
+
+    def _restlessness(self, machine: str) -> tuple[bool, float]:
+        watch = self._watches[machine]
+        return not watch.traits.dedicated, (sum(watch.tally.lost) + self._unit) / (sum(watch.tally.free) + self._unit)
+
+    def least_waste(self, hours: float) -> float:
+        """The share of its time that a job of this length wastes on the calmest machines, at the best of times."""
+        if hours not in self._least:
+            self._calmest = self._calmest or heapq.nsmallest(_CALMEST, self._known(), key=self._restlessness)
+            outlooks = map(self.outlook, self._calmest)
+            shares = (outlook.waste(start, hours)[1] for outlook in outlooks for start in range(WEEK))
+            self._least[hours] = min(shares, default=1.0)
+        return self._least[hours]
+
+    def prospect(self, seconds: float) -> Prospect | None:
+        """None until a whole week has been seen. A large pool is judged by a sample that has its calmest machine."""
+        if self._dawn - self._earliest < 7 * DAY or not (known := self._known()):
+            return None
+        if (hours := math.ceil(seconds / HOUR)) not in self._prospects:
+            sample = sorted(known, key=self._restlessness)[:: math.ceil(len(known) / _SAMPLE)]
+            likely = 0
+            left: list[float] = []
+            for machine in sample:
+                outlook, free = self.outlook(machine), self._watches[machine].tally.free
+                starts = [hour for hour in range(WEEK) if free[hour]]
+                likely += any(outlook.chance(start, hours) >= _LIKELY for start in starts)
+                left += map(outlook.hours_left, starts)
+            typical = median(left or [0.0]) * HOUR
+            self._prospects[hours] = Prospect(len(known), math.ceil(likely * len(known) / len(sample)), typical)
+        return self._prospects[hours]

@@ -1,0 +1,84 @@
+"""How long one machine is likely to stay free, from each hour of the week. Times are hours since a local Monday.
+
+A few weeks show each hour only a few times, so a machine's own record is weighed against what the pool expects of that
+hour. Hours at which the pool is about equally busy form a band, and a machine is so much calmer or busier than the pool
+throughout a band. A loss that recurs at one hour is taken as a habit, whatever the pool does then.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import add
+
+WEEK = 168
+_UNKNOWN, _UNKNOWN_HOURS = 0.001, 20.0
+"""The chance of losing a machine in an hour of which nothing is known, and how many hours that guess is worth."""
+_DEDICATED = [0.0003] * WEEK
+_BAND_RATIO = 5.0
+_LIKE_THE_POOL = 0.5
+"""How many losses the guess is worth that a machine is like the rest."""
+_LEAST, _MOST = 1e-5, 0.98
+
+
+@dataclass
+class Tally:
+    """By hour of the week: how often a machine was free in it, and how often it was then taken away."""
+
+    free: list[float] = field(default_factory=lambda: [0.0] * WEEK)
+    lost: list[float] = field(default_factory=lambda: [0.0] * WEEK)
+
+
+def usual_losses(tallies: Iterable[Tally], unit: float) -> list[float]:
+    """The chance of a loss in each hour. `unit` is what one hour of today weighs in the tallies."""
+    free, lost = [_UNKNOWN_HOURS * unit] * WEEK, [_UNKNOWN * _UNKNOWN_HOURS * unit] * WEEK
+    for tally in tallies:
+        free, lost = list(map(add, free, tally.free)), list(map(add, lost, tally.lost))
+    return [losses / hours for losses, hours in zip(lost, free, strict=True)]
+
+
+class Outlook:
+    def __init__(self, tally: Tally, unit: float, usual: Sequence[float] | None) -> None:
+        """`usual` is None for a machine whose policy never evicts."""
+        usual = usual or _DEDICATED
+        bands = [round(math.log(chance, _BAND_RATIO)) for chance in usual]
+        seen: defaultdict[int, float] = defaultdict(lambda: _LIKE_THE_POOL * unit)
+        expected = seen.copy()
+        for band, chance, free, lost in zip(bands, usual, tally.free, tally.lost, strict=True):
+            seen[band] += lost
+            expected[band] += free * chance
+        chances = (
+            max(chance * seen[band] / expected[band], (lost - unit) / free if free else 0.0, _LEAST)
+            for band, chance, free, lost in zip(bands, usual, tally.free, tally.lost, strict=True)
+        )
+        self._hazard = [-math.log1p(-min(chance, _MOST)) for chance in chances]
+        self._summed = [0.0, *accumulate(self._hazard)]
+        within_a_week = sum(
+            math.exp(-before) * -math.expm1(-hazard) / hazard
+            for before, hazard in zip(self._summed, self._hazard, strict=False)
+        )
+        self._left = [0.0] * WEEK + [within_a_week / -math.expm1(-self._summed[-1])]
+        for hour in reversed(range(WEEK)):
+            self._left[hour] = self.hours_left(hour)
+
+    def hours_left(self, start: float) -> float:
+        """For which a machine that is free now stays so, on average."""
+        hazard = self._hazard[hour := int(start) % WEEK]
+        leaves = -math.expm1(-hazard * (1 - start % 1))
+        return leaves / hazard + (1 - leaves) * self._left[hour + 1]
+
+    def _exposure(self, time: float) -> float:
+        weeks, hour = divmod(int(time), WEEK)
+        return weeks * self._summed[-1] + self._summed[hour] + time % 1 * self._hazard[hour]
+
+    def chance(self, start: float, hours: float) -> float:
+        """That a job of this length finishes."""
+        return math.exp(self._exposure(start) - self._exposure(start + hours))
+
+    def waste(self, start: float, hours: float) -> tuple[float, float]:
+        """The hours that such an attempt throws away on average, and their share of the hours that it takes."""
+        chance = self.chance(start, hours)
+        taken = max(self.hours_left(start) - chance * self.hours_left(start + hours), 1e-9)
+        wasted = max(taken - chance * hours, 0.0)
+        return wasted, wasted / taken

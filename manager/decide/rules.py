@@ -1,0 +1,17 @@
+"""The admin's settings, as the deciding modules get them. Times are seconds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    lease: float
+    sweep_interval: float
+    most_jobs: int
+    patience: float
+    """The longest that a job waits for a machine on which it can finish. At 0, matching is blind to evictions."""
+    hopeless_evictions: int
+    hopeless_waste: float
+    bench_time: float
+    platform_patience: float
+    watts: float

@@ -1,0 +1,101 @@
+"""Takes in what attempts leave: checkpoints, results and failures."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from fallow.moment import Moment
+from fallow.wire.files import digest_of
+from fallow.wire.jobs import Attempt, State
+from fallow.wire.machine import Ended, Exited, Interrupted, Saved
+from manager.decide import endings, lifecycle
+from manager.decide.bench import QUICK, Bench, failure_in
+from manager.decide.clusters import QueuedCluster
+from manager.decide.fleet import Fleet, Machine
+from manager.decide.lifecycle import Change, Job
+from manager.decide.matching import could_run, most_memory
+from manager.decide.rules import Rules
+from manager.queue import Queue
+from manager.store import Store
+from manager.store.files import Holder
+from manager.store.jobs import Run
+
+
+def holder_of(attempt: Attempt) -> Holder:
+    return Holder(attempt.cluster, attempt.proc, attempt.number)
+
+
+class Outcomes:
+    """Each report is about the job's latest attempt, and from the machine that was given it."""
+
+    def __init__(self, store: Store, queue: Queue, fleet: Fleet, rules: Rules) -> None:
+        self._store, self._queue, self._fleet, self._rules = store, queue, fleet, rules
+        self._bench = Bench(fleet, rules.bench_time)
+
+    def save(self, machine: Machine, job: Job, report: Saved, now: Moment) -> bool:
+        """False if the checkpoint is not whole. The one before it goes only in the commit that stores this one."""
+        attempt = report.attempt
+        if job.saved_by == attempt.number and report.number <= job.saved_number:
+            return True
+        if not report.files or not self._take_files(job, report):
+            return False
+        self._apply(attempt, job, lifecycle.save(job, report, now.wall))
+        self._store.files.release_jobs(attempt.cluster, attempt.proc, attempt.proc, {attempt.number})
+        self._store.files.release_except(holder_of(attempt), {file.digest for file in report.files})
+        self._bench.vouch_for(machine)
+        return True
+
+    def end(self, machine: Machine, job: Job, report: Ended, now: Moment) -> None:
+        attempt = report.attempt
+        if not self._take_files(job, report):
+            problem = Interrupted(f"The job's files did not arrive whole from {machine.name}.", back_off=True)
+            report = Ended(attempt, problem, report.started, report.usage)
+        cluster, failure = self._queue.open[attempt.cluster], failure_in(report) if job.state is State.RUNNING else None
+        has_other = partial(self._has_other, cluster, attempt.proc, job, now)
+        if failure and self._bench.doubts(machine, cluster, attempt.proc, job, has_other, now):
+            change, report = endings.doubt(job, report, failure, now.wall), replace(report, files=())
+        else:
+            most = partial(self._most_memory, cluster, attempt.proc, job, now)
+            change = endings.end(job, report, now.wall, self._rules, most)
+        if not failure and job.state is State.RUNNING and report.started:
+            self._learn(machine, cluster, report, now)
+        self._apply(attempt, job, change)
+        saves = isinstance(report.outcome, Interrupted) and report.files
+        if saves or (job.saved_by == attempt.number and not report.files):
+            self._store.files.release_except(holder_of(attempt), {file.digest for file in change.job.saved})
+        if attempt.number > 1 or not report.files:
+            needed = {change.job.saved_by if change.job.saved else 0, attempt.number if report.files else 0}
+            self._store.files.release_jobs(attempt.cluster, attempt.proc, attempt.proc, needed)
+
+    def _learn(self, machine: Machine, cluster: QueuedCluster, report: Ended, now: Moment) -> None:
+        outcome, seconds = report.outcome, report.usage.wall
+        succeeded = isinstance(outcome, Exited) and outcome.exit.succeeded
+        evicted = isinstance(outcome, Interrupted) and not (outcome.needs_memory or outcome.cannot_resume)
+        if succeeded or seconds >= QUICK:
+            self._bench.vouch_for(machine)
+        if evicted:
+            self._fleet.forecast.has_evicted(machine.id, now)
+        if (succeeded or evicted) and cluster.runtimes.note(seconds, finished=succeeded):
+            self._queue.waiting.sort_again(cluster.id)
+
+    def _has_other(self, cluster: QueuedCluster, proc: int, job: Job, now: Moment) -> bool:
+        ad, tried = cluster.ad(proc, replace(job, failed_on=())), {*job.failed_on, job.machine_name}
+        return any(could_run(ad, each, now.wall) for each in self._fleet.machines.values() if each.name not in tried)
+
+    def _most_memory(self, cluster: QueuedCluster, proc: int, job: Job, now: Moment) -> int:
+        return most_memory(cluster.ad(proc, job), self._fleet, now.wall)
+
+    def _take_files(self, job: Job, report: Saved | Ended) -> bool:
+        """False unless each has come with the report, was sent before it, or is in the job's checkpoint."""
+        files, holder = self._store.files, holder_of(report.attempt)
+        missing = {file.digest for file in report.files} - {None, *map(digest_of, report.contents.values())}
+        if missing:
+            missing -= files.held_by(holder)
+        if not missing <= {file.digest for file in job.saved}:
+            return False
+        files.add(holder, report.contents.values())
+        files.hold(holder, filter(None, missing))
+        return True
+
+    def _apply(self, attempt: Attempt, job: Job, change: Change) -> None:
+        self._queue.apply(self._queue.open[attempt.cluster], Run(attempt.proc, attempt.proc, job), change)
