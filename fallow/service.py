@@ -7,7 +7,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from fallow.command import printable
-from fallow.config import Config, load
+from fallow.config import Config, salvage
 from fallow.config.detected import SYSTEM_LOCAL_DIR
 
 if TYPE_CHECKING:
@@ -49,5 +49,5 @@ def end_with_starter() -> None:
 
 
 def installed_config() -> Config:
-    """The configuration as an installed agent sees it, whoever asks."""
-    return load("STARTD", {**os.environ, "_CONDOR_DETECTED_LOCAL_DIR": SYSTEM_LOCAL_DIR})
+    """The configuration as an installed agent sees it, as far as whoever asks can read it."""
+    return salvage("STARTD", {**os.environ, "_CONDOR_DETECTED_LOCAL_DIR": SYSTEM_LOCAL_DIR})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agent.cron import process
 from agent.cron.output import MOST_BYTES, Output, ScriptError
-from agent.cron.script import Mode, Script
+from agent.cron.script import Mode, Script, hindrance
 from fallow.classad import ClassAd
 from fallow.errors import FallowError
 from fallow.macros.errors import quoted
@@ -73,7 +73,7 @@ class Runner:
         said = errors.decode(errors="replace").strip().rpartition("\n")[2]
         failure = f"exited with status {status}" + (f", saying {quoted(said)}." if said else ".")
         if status and not output.batches:
-            raise ScriptError(failure)
+            raise self._hindered() or ScriptError(failure)
         self._publish(Result(self._stamped(output), failure if status else output.complaint))
 
     def _start(self) -> process.Process:
@@ -83,9 +83,14 @@ class Runner:
         try:
             return process.start(self.script)
         except (OSError, ValueError, FallowError) as error:
-            raise ScriptError(f"cannot be started: {error}.") from None
+            reason = getattr(error, "strerror", None) or error
+            raise self._hindered() or ScriptError(f"cannot be started: {reason}.") from None
         finally:
             watch.cancel()
+
+    def _hindered(self) -> ScriptError | None:
+        found = hindrance(self.script)
+        return ScriptError(f"cannot be started: {found[1]}") if found else None
 
     def _follow(self, running: process.Process, output: Output, began: float) -> bytes:
         """Until the script exits. Returns the end of its standard error."""

@@ -15,6 +15,14 @@ _ADVICE = (
     (r"(?<=\*)\*", "Write pow(base, exponent) for a power."),
     (r"0[xX][0-9a-fA-F]", "Write the number in decimal."),
     (
+        r"(?i)(?:[\d.]+|(?<=\d ))(?:[shd]|(?:sec|second|min|minute|hr|hour|day)s?)\b",
+        "A number in an expression has no unit. Times count seconds, so 10 minutes is 10 * 60.",
+    ),
+    (
+        r"(?:[\d.]+|(?<=\d ))m\b",
+        "A number in an expression has no unit. Write 10 * 60 for 10 minutes, or 512 for 512 MB of memory.",
+    ),
+    (
         r"(?i)(?:[\d.]+|(?<=\d ))[KMGT](?:i?B)?\b",
         "A number in an expression has no unit. Memory counts MiB and Disk counts KiB, so 2 GB of memory is 2048.",
     ),

@@ -9,6 +9,6 @@ Every command loads it, so nothing slow is imported or detected until a value ne
 from fallow.config import settings
 from fallow.config.config import Config
 from fallow.config.kinds import Setting
-from fallow.config.loading import load, root_files
+from fallow.config.loading import load, root_files, salvage
 
-__all__ = ["Config", "Setting", "load", "root_files", "settings"]
+__all__ = ["Config", "Setting", "load", "root_files", "salvage", "settings"]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fallow.config import settings
 from fallow.config.kinds import ATTRIBUTE, Setting, T
+from fallow.config.policy import TUNABLES, WORKING_HOURS
 from fallow.config.table import DEFAULT, DEFAULTS, ConfigTable
 from fallow.macros import Expander, FileError, Macro, MacroError, Origin, Reader
 from fallow.macros.values import evaluate
@@ -104,14 +105,22 @@ class Config:
 
     def _mistake(self, macro: Macro, expander: Expander, problem: str) -> FileError:
         """Built-in text is never the cause, so blame the line that changed something that it uses."""
+        used = [self._table.get(name) for name in expander.names]
+        changed = [other for other in self._table if other in used and other != macro]
+        causes = [other for other in changed if self._is_bad_tunable(other)]
         default = DEFAULTS.get(macro.name.lower())
         if default and macro.value in (default.value, f"$(UWCS_{macro.name})"):
-            used = [self._table.get(name) for name in expander.names]
-            changed = [other for other in self._table if other in used and other != macro]
-            if changed:
-                cause = next((other for other in changed if self._is_broken(other)), changed[-1])
-                return FileError(cause.origin, f"{cause.name} makes {macro.name} unusable: {problem}")
+            causes += [*filter(self._is_broken, changed), *changed[-1:]]
+        if causes:
+            return FileError(causes[0].origin, f"{causes[0].name} makes {macro.name} unusable: {problem}")
         return FileError(macro.origin, f"{macro.name}: {problem}")
+
+    def _is_bad_tunable(self, macro: Macro) -> bool:
+        """Unlike an admin's own macro, which may be any fragment, each of these has to make sense by itself."""
+        name = macro.name.lower().rpartition(".")[2]
+        if name in map(str.lower, WORKING_HOURS) and "$" not in macro.value:
+            return not isinstance(evaluate(macro.value), int | float)
+        return any(name == tunable.name.lower() for tunable in TUNABLES) and self._is_broken(macro)
 
     def _is_broken(self, macro: Macro) -> bool:
         """Whether its own text, whatever the macros in it hold, cannot be part of an expression."""

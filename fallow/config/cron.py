@@ -29,7 +29,9 @@ PERIOD = _declare(
 )
 PREFIX = _declare("PREFIX", kinds.PREFIX, "", "Put before the name of each attribute that it prints.")
 KILL = _declare("KILL", kinds.BOOLEAN, "False", "Whether a `Periodic` script is killed when its next run is due.")
-TIMEOUT = _declare("TIMEOUT", kinds.PERIOD, "10m", "It is killed after this long without exiting or printing `-`.")
+TIMEOUT = _declare(
+    "TIMEOUT", kinds.POSITIVE_PERIOD, "10m", "It is killed after this long without exiting or printing `-`."
+)
 RECONFIG_RERUN = _declare("RECONFIG_RERUN", kinds.BOOLEAN, "False", "Whether each reload starts it afresh.")
 
 

@@ -1,6 +1,7 @@
 """What a setting is, and the types that one can have."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([KMGT])(?:i?B)?|B)", re.IGNORECASE)
-_PERIOD = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*([smh])", re.IGNORECASE)
-_UNITS = {"s": 1, "m": 60, "h": 3600}
+_PERIOD = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*([smhd])", re.IGNORECASE)
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_PERIOD = 366 * 86400
 _MIB = {"": 2**-20, "K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 
@@ -63,27 +64,31 @@ def one_of(*words: str) -> Kind[str]:
     return Kind(description, read)
 
 
+def in_seconds(text: str) -> str:
+    """A time with a unit, as a plain number. Any other text is left as it is."""
+    found = _PERIOD.fullmatch(text.strip())
+    return f"{float(found[1]) * _UNITS[found[2].lower()]:.15g}" if found else text
+
+
 def _period(text: str) -> float:
-    found = _PERIOD.fullmatch(text)
     try:
-        if 0 <= (value := float(found[1]) * _UNITS[found[2].lower()] if found else number(text)) <= _LONGEST_PERIOD:
+        if 0 <= (value := number(in_seconds(text))) <= _LONGEST_PERIOD:
             return float(value)
     except ValueError:
         pass
-    raise ValueError(f"{quoted(text)} is not a time of up to a year. Give seconds, or a unit as in 30s, 5m or 1h.")
+    raise ValueError(f"{quoted(text)} is not a time of up to a year. Give seconds, or a unit as in 30s, 5m, 1h or 2d.")
+
+
+def _positive_period(text: str) -> float:
+    if not (value := _period(text)):
+        raise ValueError(f"{quoted(text)} is too short. Give a time above 0.")
+    return value
 
 
 def _prefix(text: str) -> str:
     if text and not (text.isascii() and text.isidentifier()):
         raise ValueError(f"{quoted(text)} cannot begin a name. Use letters, digits and _, without quotes.")
     return text
-
-
-def _seconds(text: str) -> float:
-    value = float(number(text))
-    if value <= 0:
-        raise ValueError(f"{quoted(text)} is too short. Give a number of seconds above 0.")
-    return value
 
 
 def _mebibytes(text: str) -> int:
@@ -108,6 +113,23 @@ def _path(text: str) -> Path:
     if not path.root:  # each part has a working folder of its own
         raise ValueError(f"{quoted(text)} is not a full path. Give one, without quotes, or start from $(CONFIG_ROOT).")
     return path
+
+
+def path_entries(text: str, folder: Path) -> list[str]:
+    """Commas separate names. So do spaces, unless they are part of a name that exists. Neither does in quotes."""
+    entries = []
+    for piece in filter(None, map(str.strip, re.findall(r'(?:"[^"\n]*"|[^,\n])+', text))):
+        whole = os.path.exists(folder / piece)
+        entries += [piece] if whole else [name.strip('"') for name in re.findall(r'"[^"]+"|\S+', piece)]
+    return entries
+
+
+def _paths(text: str) -> list[str]:
+    entries = path_entries(text, Path("/"))
+    for entry in entries:
+        if not Path(entry).root:
+            raise ValueError(f"{quoted(entry)} is not a full path. Give one, in double quotes if it has spaces.")
+    return entries
 
 
 def _words(text: str) -> list[str]:
@@ -139,15 +161,24 @@ def _policy_expression(text: str) -> "Expression":
     return _expression(text)
 
 
-ATTRIBUTE = Kind("ClassAd expression or text in quotes", _expression)
+def _attribute(text: str) -> "Expression":
+    try:
+        return _expression(text)
+    except ValueError as error:
+        hint = "" if '"' in text or "quotes" in str(error) else " If this is text, put it in double quotes."
+        raise ValueError(f"{error}{hint}") from None
+
+
+ATTRIBUTE = Kind("ClassAd expression or text in quotes", _attribute)
 BOOLEAN = Kind("true or false", boolean)
 EXPRESSION = Kind("ClassAd expression", _policy_expression)
 LIST = Kind("list", _words, may_be_empty=True)
 MEBIBYTES = Kind("size in MiB", _mebibytes)
 OPTIONAL_TEXT: Kind[str | None] = Kind("text", lambda text: text or None, may_be_empty=True)
 PATH = Kind("full path", _path)
+PATHS = Kind("list of full paths", _paths, may_be_empty=True)
 PATTERN = Kind("regular expression", _pattern, may_be_empty=True)
-PERIOD = Kind("seconds, or with `s`, `m` or `h`", _period)
+PERIOD = Kind("time", _period)
+POSITIVE_PERIOD = Kind("time above 0", _positive_period)
 PREFIX = Kind("start of a name", _prefix, may_be_empty=True)
-SECONDS = Kind("seconds", _seconds)
 TEXT = Kind("text", _text)

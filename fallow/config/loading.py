@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from fallow.config import settings
 from fallow.config.config import Config
-from fallow.config.kinds import Setting
+from fallow.config.kinds import Setting, path_entries
 from fallow.config.policy import template_text
 from fallow.config.table import DETECTED, ENVIRONMENT, ConfigTable, literal
+from fallow.errors import FallowError
 from fallow.home import user_folder
 from fallow.macros import FileError, Macro, MacroError, Origin, Reader, Statement, command_output, located
 from fallow.macros.errors import quoted
+from fallow.macros.sources import MAX_FILE_SIZE
 
 _OVERRIDE = re.compile(r"_condor_([\w.]+)", re.IGNORECASE)
 _SPACED_NAME = re.compile(r"(\w[\w.]*+(?:\s+[\w.]++)+)\s*=")
@@ -38,9 +41,21 @@ def root_files(environ: Mapping[str, str] = os.environ) -> list[Path]:
 
 def load(subsystem: str = "", environ: Mapping[str, str] = os.environ) -> Config:
     """Read the configuration as one part sees it: `STARTD.NAME` wins over `NAME` when `subsystem` is `STARTD`."""
+    return _load(_Root, subsystem, environ)
+
+
+def salvage(subsystem: str = "", environ: Mapping[str, str] = os.environ) -> Config:
+    """Like `load`, but passes over the lines and files that cannot be read. For finding a part that is running."""
+    return _load(_ForgivingRoot, subsystem, environ)
+
+
+def _load(root: "type[_Root]", subsystem: str, environ: Mapping[str, str]) -> Config:
     environ = dict(environ)
     table = ConfigTable(subsystem, environ)
-    readers = [_Root(path, table, environ).read() for path in root_files(environ)]
+    readers = []
+    for path in root_files(environ):
+        with root.excused:
+            readers.append(root(path, table, environ).read())
     for variable, value in environ.items():
         if found := _OVERRIDE.fullmatch(variable):
             table.define(found[1], value.strip(), ENVIRONMENT)
@@ -57,12 +72,15 @@ class _Listing(NamedTuple):
 class _Root:
     """One root file and the local files that it leads to. Every relative path starts from its folder."""
 
+    reader_type = Reader
+    excused: AbstractContextManager[None] = nullcontext()
+
     def __init__(self, path: Path, table: ConfigTable, environ: Mapping[str, str]) -> None:
         self._path = path
         self._folder = path.parent
         self._table = table
         self._environ = environ
-        self._reader = Reader(table, self._folder, environ, templates=template_text, full_paths=True)
+        self._reader = self.reader_type(table, self._folder, environ, templates=template_text, full_paths=True)
         self._done: set[str] = set()
         self._inherited = {setting.name: self._listing(setting) for setting in (_FOLDERS, _FILES)}
 
@@ -97,27 +115,22 @@ class _Root:
         return (entry for entry in entries if self._is_new(self._folder / entry))
 
     def _entries(self, text: str) -> list[str]:
-        if text.endswith("|"):
-            return [text]
-        entries = []
-        for piece in filter(None, map(str.strip, re.split(r"[,\n]", text))):
-            # Spaces separate names, unless they are in quotes or part of a name that exists.
-            whole = os.path.exists(self._folder / piece)
-            entries += [piece] if whole else [name.strip('"') for name in re.findall(r'"[^"]+"|\S+', piece)]
-        return entries
+        return [text] if text.endswith("|") else path_entries(text, self._folder)
 
     def _read_folders(self) -> None:
         listing = self._listing(_FOLDERS)
         with located(listing.macro.origin):
             for entry in self._unread(_FOLDERS, listing):
-                self._read_folder(self._folder / entry)
+                with self.excused:
+                    self._read_folder(self._folder / entry)
 
     def _read_files(self) -> bool:
         """Whether the end of the list was reached. A file that changes the list cuts the old one short."""
         listing = self._listing(_FILES)
         with located(listing.macro.origin):
             for entry in self._unread(_FILES, listing):
-                self._read_local_file(entry)
+                with self.excused:
+                    self._read_local_file(entry)
                 if self._listing(_FILES).text != listing.text:
                     return False
         return True
@@ -165,8 +178,26 @@ class _Root:
             elif found := _SPACED_NAME.match(text):
                 self._reader.warnings.append(f"{origin}: {quoted(found[1])} is ignored, as a name cannot have spaces.")
             elif not text.startswith("[") or "=" in text:  # a [Heading] is a comment
-                raise FileError(
-                    origin,
-                    f"{quoted(text)} is not a setting. Write NAME = value, start a comment with #, "
-                    "or end the line above with \\ to continue it.",
-                )
+                with self.excused:
+                    raise FileError(
+                        origin,
+                        f"{quoted(text)} is not a setting. Write NAME = value, start a comment with #, "
+                        "or end the line above with \\ to continue it.",
+                    )
+
+
+class _ForgivingReader(Reader):
+    """Only a broken `if` or `@=` block costs the rest of its file, as nothing tells which lines would then count."""
+
+    def read_file(self, path: Path) -> Iterator[Statement]:
+        with suppress(FallowError, OSError), open(self._folder / path, encoding="utf-8", errors="replace") as file:
+            yield from self.read_text(file.read(MAX_FILE_SIZE), file.name)
+
+    def _obey(self, directive: re.Match[str], origin: Origin) -> Iterator[Statement]:
+        with suppress(FallowError):
+            yield from super()._obey(directive, origin)
+
+
+class _ForgivingRoot(_Root):
+    reader_type = _ForgivingReader
+    excused = suppress(FallowError)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from fallow.config import cron, settings
 from fallow.config.kinds import Setting
+from fallow.config.policy import TIMES, TUNABLES
 from fallow.config.table import DEFAULTS, ConfigTable
 from fallow.macros import Macro, MacroError
 
@@ -42,6 +43,14 @@ _UNUSED = {
         "MACHINE_RESOURCE_*"
     ),
 }
+_OF_SOME_POLICIES = {
+    **{name.lower(): "the policy does not use it" for name in TIMES},
+    **{
+        tunable.name.lower(): "the policy does not use it. Add `use POLICY : Nights_And_Weekends`, or remove it"
+        for tunable in TUNABLES
+        if tunable.name.startswith("Work")
+    },
+}
 _PREFIXES = ("", "startd", "manager", "tool")
 _MAX_COMPARED = 2000
 
@@ -70,12 +79,19 @@ def notices(table: ConfigTable, tested: Iterable[str]) -> list[Notice]:
                 if setting is settings.STARTD_ATTRS:
                     missing = [name for name in setting.kind.read(listed) if not table.lookup(name)]
                     found += [Notice(macro, f"lists {name}, which is not defined") for name in missing]
+                    for name in setting.kind.read(listed):
+                        expander.value(name)
         referred_to |= {*expander.names, *(name.lower() for name in setting.also)}
     idle = [macro for macro in table if _bare(macro) not in DEFAULTS and _bare(macro) not in referred_to]
     found += [
         Notice(macro, "has no effect in Fallow: the prefixes are STARTD for the agent, MANAGER and TOOL")
         for macro in table
         if _bare(macro) in DEFAULTS and macro.name.lower().rpartition(".")[0] not in _PREFIXES
+    ]
+    found += [
+        Notice(macro, f"has no effect, as {_OF_SOME_POLICIES[_bare(macro)]}")
+        for macro in table
+        if _bare(macro) in _OF_SOME_POLICIES and _bare(macro) not in referred_to
     ]
     return [*found, *_about_idle(idle[:_MAX_COMPARED], [setting.name for setting in of_scripts])]
 

@@ -22,7 +22,7 @@ TUNABLES = (
     Tunable("WorkdayBeginHour", "8", "When working hours begin, in local time. 8.5 is half past eight."),
     Tunable("WorkdayEndHour", "17", "When they end."),
     Tunable("WorkweekFirstDay", "1", "The first working day. Sunday is 0."),
-    Tunable("WorkweekLastDay", "5", "The last working day."),
+    Tunable("WorkweekLastDay", "5", "The last working day. 6 and 3 are Saturday to Wednesday."),
     Tunable(
         "WorkdayBeginMinuteStartJobs",
         "($(WorkdayBeginHour)) * 60 - 29.5",
@@ -65,6 +65,20 @@ TUNABLES = (
     Tunable("HOUR", "3600", "Seconds."),
 )
 
+TIMES = (
+    "StartIdleTime",
+    "ContinueIdleTime",
+    "MaxSuspendTime",
+    "MaxVacateTime",
+    "PreemptKeyboardIdleTime",
+    "PreemptCpuBusyTime",
+    "MAX_JOB_RUNTIME",
+    settings.MAXJOBRETIREMENTTIME.name,
+    settings.MACHINEMAXVACATETIME.name,
+)
+"""The macros that put a number of seconds into an expression."""
+WORKING_HOURS = ("WorkdayBeginHour", "WorkdayEndHour", "WorkweekFirstDay", "WorkweekLastDay")
+
 # The desktop policy is these settings' defaults.
 _DESKTOP = (
     settings.START,
@@ -103,17 +117,17 @@ def _dedicated(_: str) -> list[str]:
 
 def _working_hours(arguments: str, *, has_weekend: bool = False) -> list[str]:
     """Defines RunJobsHours and NoJobsHours. In the gap between them, jobs go on but none starts."""
-    names = ("WorkdayBeginHour", "WorkdayEndHour", "WorkweekFirstDay", "WorkweekLastDay")
     values = [value.strip() for value in split_arguments(arguments)]
-    if len(values) > len(names):
+    if len(values) > len(WORKING_HOURS):
         return [
             "error : give at most the first hour, the last hour, the first day and the last day, as in (8, 17, 1, 5)."
         ]
-    workday = "ClockDay >= $INT(WorkweekFirstDay) && ClockDay <= $INT(WorkweekLastDay) && "
+    first, last = "$INT(WorkweekFirstDay)", "$INT(WorkweekLastDay)"
+    workday = f"(ClockDay >= {first} $CHOICE({first} > {last},&&,||) ClockDay <= {last}) && "  # a week can span Sunday
     days = workday if has_weekend or any(values[2:]) else ""
     end = "$INT(WorkdayEndMinute)"
     return [
-        *(f"{name} = {value}" for name, value in zip(names, values, strict=False) if value),
+        *(f"{name} = {value}" for name, value in zip(WORKING_HOURS, values, strict=False) if value),
         f"RunJobsHours = (!({days}ClockMin >= $INT(WorkdayBeginMinuteStartJobs) && ClockMin <= {end}))",
         f"NoJobsHours = ({days}ClockMin > $INT(WorkdayBeginMinuteStopJobs) && ClockMin < {end})",
     ]

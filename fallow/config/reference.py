@@ -9,7 +9,9 @@ _INTRODUCTION = """\
 <!-- Made by `python -m fallow.config.reference > docs/settings.md`. Edit fallow/config/settings.py instead. -->
 
 [Configuration](configuration.md) describes the files and their syntax. Numbers and truth values can be expressions,
-such as `5 * 60`. Sizes can have a unit, such as `2GiB`. Commas or spaces separate the items of a list."""
+such as `5 * 60`. Sizes can have a unit, such as `2GiB`. A time is in seconds, or has one of the units `s`, `m`, `h` and
+`d`, as in `2h`. So can a policy setting or macro that counts seconds, if that is its whole value. Commas or spaces
+separate the items of a list; put a path that has either in double quotes."""
 
 
 def page() -> str:

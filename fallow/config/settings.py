@@ -9,8 +9,10 @@ from fallow.config.kinds import (
     MEBIBYTES,
     OPTIONAL_TEXT,
     PATH,
+    PATHS,
     PATTERN,
-    SECONDS,
+    PERIOD,
+    POSITIVE_PERIOD,
     TEXT,
     Kind,
     Setting,
@@ -190,19 +192,19 @@ JOB_RENICE_INCREMENT = _agent(
 )
 POLLING_INTERVAL = _agent(
     "POLLING_INTERVAL",
-    SECONDS,
+    POSITIVE_PERIOD,
     "1",
     "How often the agent measures the machine and evaluates the policy; at rest, every 5 seconds. Input does not wait.",
 )
 UPDATE_INTERVAL = _agent(
     "UPDATE_INTERVAL",
-    SECONDS,
+    POSITIVE_PERIOD,
     "60",
     "The longest time between machine ads. A change that matters is sent at once.",
 )
 TERMINAL_DEVICES = _agent(
     "TERMINAL_DEVICES",
-    LIST,
+    PATHS,
     "/dev/tty[0-9]* /dev/pts/[0-9]*",
     "Patterns for the terminals on which typing counts as the owner's.",
 )
@@ -227,7 +229,7 @@ INPUT_CACHE_SIZE = _agent(
 
 INPUT_DEVICES = _agent(
     "INPUT_DEVICES",
-    LIST,
+    PATHS,
     "/dev/input/event*",
     "Patterns for the devices whose input counts as the owner's. They cover the login screen and text consoles.",
 )
@@ -240,7 +242,10 @@ JOB_DEFAULT_DISK = _guests(
     "JOB_DEFAULT_DISK", MEBIBYTES, "10240", "What a job may write if it asks for no disk. Any other gets what it asks."
 )
 JOB_HIDDEN_FOLDERS = _guests(
-    "JOB_HIDDEN_FOLDERS", LIST, "/home /root /media /run/media /run/user", "Folders that look empty to a sandboxed job."
+    "JOB_HIDDEN_FOLDERS",
+    PATHS,
+    "/home /root /media /run/media /run/user",
+    "Folders that look empty to a sandboxed job.",
 )
 
 _owner = _Section("The owner")
@@ -252,7 +257,7 @@ OWNER_LOCKED = _owner(
     "What the owner may not change: any of `idle_minutes`, `cores`, `cpu_share`, `memory`, `free_disk`, `schedule`, "
     "`not_on_battery`, `busy_programs`, `keep_awake` and `snooze`, or `all`.",
 )
-OWNER_MAX_SNOOZE = _owner("OWNER_MAX_SNOOZE", whole_number(0), "0", "The longest snooze in seconds, or 0 for no limit.")
+OWNER_MAX_SNOOZE = _owner("OWNER_MAX_SNOOZE", PERIOD, "0", "The longest snooze, or 0 for no limit.")
 OWNER_MEMORY_FLOOR = _owner(
     "OWNER_MEMORY_FLOOR", MEBIBYTES, "512", "When less memory than this is available, paused jobs are evicted."
 )
@@ -261,13 +266,13 @@ _pool = _Section("Manager and client")
 
 NEGOTIATOR_INTERVAL = _pool(
     "NEGOTIATOR_INTERVAL",
-    SECONDS,
+    POSITIVE_PERIOD,
     "10",
     "How often expressions that depend on time are looked at again. Other matching happens when something changes.",
 )
 JOB_DEFAULT_LEASE_DURATION = _pool(
     "JOB_DEFAULT_LEASE_DURATION",
-    SECONDS,
+    POSITIVE_PERIOD,
     "1200",
     "How long a machine can be out of touch before its jobs are queued again.",
 )
@@ -279,11 +284,11 @@ MAX_JOBS_PER_SUBMISSION = _pool(
 )
 PERSONAL_POOL_IDLE_TIME = _pool(
     "PERSONAL_POOL_IDLE_TIME",
-    SECONDS,
+    POSITIVE_PERIOD,
     "600",
     "How long a personal pool stays up with nothing to do.",
 )
-COURIER_IDLE_TIME = _pool("COURIER_IDLE_TIME", SECONDS, "600", "How long the courier stays after its last job.")
+COURIER_IDLE_TIME = _pool("COURIER_IDLE_TIME", POSITIVE_PERIOD, "600", "How long the courier stays after its last job.")
 
 _files = _Section("More configuration files")
 

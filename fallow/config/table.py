@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 from fallow.config import settings
 from fallow.config.detected import detectors
-from fallow.config.policy import TUNABLES, UWCS_MACROS
+from fallow.config.kinds import in_seconds
+from fallow.config.policy import TIMES, TUNABLES, UWCS_MACROS
 from fallow.macros import Expander, Macro, MacroTable, Origin
 
 DEFAULT = Origin("<Default>", 0)
@@ -19,6 +20,7 @@ DEFAULTS = {
         *UWCS_MACROS.items(),
     ]
 }
+_TIMES = frozenset(map(str.lower, TIMES))
 
 
 def literal(text: str) -> str:
@@ -42,6 +44,8 @@ class ConfigTable(MacroTable):
         return super().get(self._prefix + key) or super().get(key) or DEFAULTS.get(key) or self._detect(key)
 
     def define(self, name: str, value: str, origin: Origin) -> None:
+        if name.lower().rpartition(".")[2] in _TIMES:  # the expressions that it goes into have no units
+            value = in_seconds(value)
         super().define(name, value, origin)
         extends = (macro := super().get(name)) and macro.value != value
         earlier = self._written.get(name.lower(), []) if extends else []

@@ -124,7 +124,25 @@ def test_a_child_that_keeps_the_pipe_open_delays_nothing(bench):
 
 def test_a_missing_program_is_reported(bench):
     bench.configure()
-    assert "cannot be started" in bench.trouble()
+    assert f"cannot be started: there is no file {bench.folder}/probe." in bench.trouble()
+
+
+@pytest.mark.parametrize(
+    ("text", "mode", "words"),
+    [
+        (b"#!/bin/sh\r\necho A = 1\r\n", 0o755, "CRLF"),
+        (b"#!/usr/bin/env sh\r\necho A = 1\r\n", 0o755, "CRLF"),
+        (b"#! /no/such -u\n", 0o755, "names `/no/such`"),
+        (b"echo A = 1\n", 0o755, "does not begin with #!"),
+        (b"#!/bin/sh\n", 0o644, "chmod +x"),
+        (b"\0\0\0\0", 0o755, "started: Exec format error."),
+    ],
+)
+def test_a_script_that_cannot_start_is_told_why(bench, text, mode, words):
+    (path := bench.folder / "probe").write_bytes(text)
+    path.chmod(mode)
+    bench.configure()
+    assert words in bench.trouble()
 
 
 @needs_root
@@ -157,7 +175,7 @@ def test_a_reload_restarts_only_what_it_must(bench):
     [
         ({"MODE": "Periodic"}, "line 1: the script probe needs STARTD_CRON_probe_PERIOD"),
         ({"MODE": "Hourly"}, "line 4.*Periodic, WaitForExit or OneShot"),
-        ({"PERIOD": "5 days"}, "line 5.*30s, 5m or 1h"),
+        ({"PERIOD": "5 days"}, "line 5.*30s, 5m, 1h or 2d"),
         ({"EXECUTABLE": "probe"}, "line 2.*not a full path"),
         ({"PREFIX": "a-b"}, "line 5.*cannot begin a name"),
         ({"ARGS": '"open'}, "line 5.*double quote"),

@@ -45,6 +45,8 @@ def test_is_read_as_in_a_submit_file(text, expected):
         ('OpSys = "LINUX"', "Write == to compare"),
         ("Memory => 5", "Write >="),
         ("Memory > 2GB", "has no unit"),
+        ("KeyboardIdle > 10m", "10 minutes"),
+        ("KeyboardIdle > 2 hours", "Times count seconds"),
         ("a and b", "Write &&"),
         ("(a && (b || c)", "'(' is never closed at column 1"),
         ("a)", "closes nothing"),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fallow.config import load, root_files, settings
+from fallow.config import load, root_files, salvage, settings
 from fallow.macros import FileError
 
 
@@ -133,3 +133,22 @@ def test_loading_imports_nothing_slow(read, tmp_path):
     environ = os.environ | {"FALLOW_CONFIG": str(tmp_path / "fallow.conf")}
     imported = subprocess.check_output([sys.executable, "-c", program], env=environ, text=True).split()
     assert not {"fallow.classad", "psutil", "socket", "subprocess", "dataclasses", "difflib"} & set(imported)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        b"StartIdleTime 600",
+        b"# caf\xe9",
+        b"include : missing",
+        b"include : .",
+        b"include : fallow.conf",
+        b"use POLICY : Desktpo",
+        b"error : stop",
+        b"LOCAL_CONFIG_FILE = missing $(LOCAL_CONFIG_FILE)",
+    ],
+)
+def test_what_follows_a_mistake_can_be_salvaged(tmp_path, mistake):
+    (tmp_path / "local").write_text("RUN = $(LOCAL_DIR)/sockets\nif nonsense\n")
+    (path := tmp_path / "fallow.conf").write_bytes(b"LOCAL_CONFIG_FILE = local\n" + mistake + b"\nLOCAL_DIR = /srv/own")
+    assert salvage("STARTD", {"FALLOW_CONFIG": str(path)}).expand("RUN") == "/srv/own/sockets"

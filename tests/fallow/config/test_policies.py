@@ -130,3 +130,14 @@ def test_policies_by_the_clock(read, template, day, clock, idle, starts, preempt
 def test_working_hours_can_be_set_before_the_template(read):
     config = read("WorkdayEndHour = 20\nuse POLICY : Nights_And_Weekends")
     assert decide(config, "START", ClockDay=1, ClockMin=19 * 60) is False
+
+
+def test_a_policys_times_take_units(read):
+    config = read("StartIdleTime = 10m\nMAXJOBRETIREMENTTIME = 2h\nuse POLICY : Limit_Job_Runtimes(1d)")
+    assert [decide(config, "START", KeyboardIdle=idle) for idle in (600, 601)] == [False, True]
+    assert [decide(config, "MAXJOBRETIREMENTTIME", running=time) for time in (86400, 86401)] == [7200, 0]
+
+
+def test_a_working_week_can_span_sunday(read):
+    config = read("use POLICY : Nights_And_Weekends(8, 17, 6, 3)")
+    assert [day for day in range(7) if decide(config, "START", ClockDay=day, ClockMin=720)] == [4, 5]

@@ -86,7 +86,7 @@ def test_the_colon_of_old_files_still_assigns(read):
         ("RANK = Owner == \u201cada\u201d", "curly quotes"),
         ('SUSPEND = "KeyboardIdle < 60"', "Remove the quotes"),
         ("MEMORY = 1,5GB", "such as 512MB or 1.5GiB"),
-        ("POLLING_INTERVAL = 5s", "Give a number"),
+        ("POLLING_INTERVAL = 5 ticks", "Give seconds"),
         ("POLLING_INTERVAL = 0", "above 0"),
         ("COLLECTOR_PORT = 70000", "0 to 65535"),
         ("REQUIRE_LOCAL_CONFIG_FILE = maybe", "neither true nor false"),

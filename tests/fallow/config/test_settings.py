@@ -37,6 +37,12 @@ def test_every_predefined_macro_expands(read):
         (settings.MEMORY, "4096 * 0.75", 3072),
         (settings.POLLING_INTERVAL, "0.25", 0.25),
         (settings.UPDATE_INTERVAL, "5 * $(MINUTE)", 300),
+        (settings.UPDATE_INTERVAL, "1.5m", 90),
+        (settings.OWNER_MAX_SNOOZE, "2h", 7200),
+        (settings.OWNER_MAX_SNOOZE, "0", 0),
+        (settings.JOB_DEFAULT_LEASE_DURATION, "2 D", 172800),
+        (settings.JOB_HIDDEN_FOLDERS, '/a "/srv/My Files",/b "/c, d"', ["/a", "/srv/My Files", "/b", "/c, d"]),
+        (settings.INPUT_DEVICES, '"/dev/my pad*"', ["/dev/my pad*"]),
         (settings.REQUIRE_LOCAL_CONFIG_FILE, "FALSE", False),
         (settings.REQUIRE_LOCAL_CONFIG_FILE, "1 > 2", False),
         (settings.STARTD_ATTRS, "$(STARTD_ATTRS), Room Seats,room", ["Room", "Seats"]),
@@ -48,6 +54,24 @@ def test_every_predefined_macro_expands(read):
 )
 def test_text_becomes_a_typed_value(read, setting, text, value):
     assert read(f"{setting.name} = {text}").get(setting) == value
+
+
+@pytest.mark.parametrize("name", ["JOB_HIDDEN_FOLDERS", "INPUT_DEVICES", "TERMINAL_DEVICES"])
+@pytest.mark.parametrize("text", ['"/srv/My Files" srv/b', "/no/such srv/b", '"/no/such srv/b'])
+def test_a_list_of_paths_refuses_a_relative_one(read, name, text):
+    with pytest.raises(FileError, match=f"line 1: {name}: `srv/b` is not a full path"):
+        read(f"{name} = $({name}) {text}").check()
+
+
+def test_an_interval_cannot_be_zero(read):
+    with pytest.raises(FileError, match="too short"):
+        read("UPDATE_INTERVAL = 0s").check()
+
+
+@pytest.mark.parametrize("value", ["8:30", "eight"])
+def test_a_bad_tunable_is_blamed_and_not_the_policy_that_uses_it(read, value):
+    with pytest.raises(FileError, match="line 2: WorkdayBeginHour"):
+        read(f"use POLICY : Nights_And_Weekends\nWorkdayBeginHour = {value}\nStartIdleTime = 900").check()
 
 
 def test_a_lists_older_name_adds_to_it(read):
