@@ -22,6 +22,9 @@ _RANGES = {
     "clockday": "ClockDay runs from 0, which is Sunday, to 6.",
     "clockmin": "ClockMin counts minutes since midnight, from 0 to 1439, so 18:00 is 18 * 60.",
 }
+_SYSTEMS = ("LINUX", "WINDOWS", "macOS", "OSX", "FREEBSD")
+_PLATFORMS = {"opsys": _SYSTEMS, "opsyslegacy": _SYSTEMS, "arch": ("X86_64", "INTEL", "aarch64", "ppc64le")}
+"""One file may serve a whole pool, so the names of other machines' platforms are right too."""
 _MOST_TESTS = 100
 """In one clause. The search is quadratic, and a longer clause is a generated list."""
 
@@ -83,6 +86,10 @@ def _bad_test(clause: Expression, test: _Test, sample: ClassAd) -> _Flaw | None:
             return _Flaw(clause, "names a state or activity that Fallow never enters", "Remove it.", Severity.NOTE)
         if word not in choices and (test.operator in ("=?=", "=!=") or word.capitalize() not in choices):
             return _Flaw(clause, f"names no {test.key}", _right_word(test.key, word, choices))
+    if test.key in _PLATFORMS and isinstance(word := test.constant, str) and test.operator not in _MIRRORED:
+        known = list(dict.fromkeys((*_PLATFORMS[test.key], sample[test.key])))
+        if not any(test.result(each) is (test.operator in ("==", "=?=")) for each in known):
+            return _Flaw(clause, f"names no {test.term.source}", _right_word(test.key, word, known))
     results = [test.result(value) for value in _values([test], sample)]
     if any(map(is_true, results)):
         return None
@@ -98,7 +105,7 @@ def _bad_test(clause: Expression, test: _Test, sample: ClassAd) -> _Flaw | None:
 
 def _right_word(key: str, word: str, choices: list[str]) -> str:
     other = "activity" if key == "state" else "state"
-    if word.capitalize() in CHOICES[other]:
+    if key in CHOICES and word.capitalize() in CHOICES[other]:
         return f'Write {other.capitalize()} == "{word.capitalize()}".'
     guess = nearest(word, choices, 0.6)
     return f'Write "{guess}".' if guess else f"Choose from {', '.join(choices)}."

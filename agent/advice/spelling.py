@@ -1,10 +1,11 @@
 """Finds the names in a policy that stand for nothing, and so make their clause undefined without a word."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 
 from agent.advice.problem import Problem, Severity, blame
-from agent.advice.vocabulary import CHOICES, JOB, LIVE, expressions
+from agent.advice.vocabulary import CHOICES, JOB, LIVE, POLICY, expressions
 from fallow.classad import ClassAd
 from fallow.classad.clauses import FUNCTION_NAMES, Mention, bad_calls, mentions
 from fallow.config import Config, cron, settings
@@ -17,6 +18,8 @@ _MEANT = {
     **dict.fromkeys(("no", "off"), "False"),
 }
 """Words that are values and not names."""
+_UNQUOTED = re.compile(r"(?!(?:my|target)\.)[\w./-]+", re.IGNORECASE)
+"""A whole value that looks more like a label than like an expression."""
 _Verdict = tuple[Severity, str, str]
 
 
@@ -43,6 +46,9 @@ def _unknown_names(config: Config, ad: ClassAd) -> Iterator[Problem]:
         for mention in mentions(expression):
             if verdict := speller.judge(mention):
                 severity, text, fix = verdict
+                if name not in POLICY and _UNQUOTED.fullmatch(written := expression.source):
+                    quote = f'If it is text, put it in double quotes: {name} = "{written}".'
+                    severity, fix = Severity.FAULT, quote if severity is Severity.NOTE else f"{fix} {quote}"
                 origin = blame(config, name, holding=f"{mention.name} {mention.scope}.{mention.name}")
                 yield Problem.at(origin, severity, "unknown-name", text, fix)
         for function in bad_calls(expression):

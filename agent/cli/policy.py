@@ -60,18 +60,27 @@ def explain(as_json: bool) -> None:
 
 
 def _problems(file: Path | None) -> "list[Problem]":
-    from agent.advice import checking
+    from agent.advice import checking, hours
     from agent.advice.problem import Problem, Severity
-    from agent.cron.script import scripts
+    from agent.cron.script import hindrance, scripts
     from agent.description import describe
-    from fallow.config import load
+    from fallow.config import cron, load
+    from fallow.config.table import DEFAULT
     from fallow.macros import FileError
 
     environ = {**os.environ, "FALLOW_CONFIG": "", "CONDOR_CONFIG": str(file)} if file else os.environ
     try:
         config = load("STARTD", environ)
-        scripts(config)
-        return checking.check(config, describe(config).ad)
+        found = []
+        for script in scripts(config):
+            if hindered := hindrance(script):
+                origin = config.origin(cron.of(script.name, hindered[0]).name) or DEFAULT
+                text, _, fix = hindered[1].rpartition(". ")
+                text = f"The script {script.name} cannot be started: {text}."
+                found.append(Problem.at(origin, Severity.FAULT, "bad-script", text, fix))
+        # With bad hours, all else that is found would be about expressions that a template wrote.
+        found += list(hours.mistakes(config)) or checking.check(config, describe(config).ad)
+        return sorted(found, key=lambda problem: problem.origin)
     except FileError as error:
         return [Problem.at(error.origin, Severity.FAULT, "unreadable", error.message)]
     except FallowError as error:

@@ -11,7 +11,7 @@ from agent.description import describe
 from fallow.config import load
 from tests.lab import EXAMPLES
 
-SCRIPT = "STARTD_CRON_JOBLIST = gpu\nSTARTD_CRON_gpu_EXECUTABLE = /opt/gpu\nSTARTD_CRON_gpu_PERIOD = 5m\n"
+SCRIPT = "STARTD_CRON_JOBLIST = gpu\nSTARTD_CRON_gpu_EXECUTABLE = /bin/true\nSTARTD_CRON_gpu_PERIOD = 5m\n"
 NO_FREEZING = "WANT_SUSPEND = False\n"
 
 
@@ -40,6 +40,9 @@ def check(tmp_path):
         "use POLICY : Desktop_Idle",
         "use POLICY : Nights_And_Weekends(0, 23, 0, 6)",
         "use POLICY : Limit_Job_Runtimes",
+        "use POLICY : Nights_And_Weekends\nWorkweekFirstDay = 6\nWorkweekLastDay = 3",
+        "StartIdleTime = 10m",
+        'START = $(START) && (OpSys == "Linux" || OpSys =?= "WINDOWS") && Arch != "aarch64"',
         NO_FREEZING,
         'START = $(START) && TARGET.Project == "x" && RequestMemory < Memory && regexp("^a", TARGET.Group)',
         'SUSPEND = $(SUSPEND) && Owner != "boss"',
@@ -80,6 +83,16 @@ def test_what_may_be_meant_earns_one_note(check, text):
         ("START = KeyboardIdle >", "unreadable", "START"),
         ("STARTD_CRON_JOBLIST = gpu", "unreadable", "needs STARTD_CRON_gpu_EXECUTABLE"),
         ("OWNER_LOCKED = everything", "unreadable", "Choose from"),
+        ("StartIdleTime = 10 min", "unreadable", "Times count seconds"),
+        ("Room = B12\nSTARTD_ATTRS = Room", "unknown-name", 'Room = "B12"'),
+        ("Room = B-12\nSTARTD_ATTRS = Room", "unknown-name", 'Room = "B-12"'),
+        ("Room = Main Hall\nSTARTD_ATTRS = Room", "unreadable", "double quotes"),
+        ('START = $(START) && OpSys == "Linx"', "never-true", 'Write "LINUX"'),
+        ('START = $(START) && Arch != "x86-64"', "never-true", 'Write "X86_64"'),
+        ("WorkdayEndHour = 5\nuse POLICY : Nights_And_Weekends", "bad-hours", "afternoon is 17"),
+        ("WorkdayBeginHour = 8:30\nuse POLICY : Nights_And_Weekends", "bad-hours", "8.5"),
+        ("WorkweekLastDay = Friday\nuse POLICY : Nights_And_Weekends", "bad-hours", "Sunday"),
+        (f"STARTD_CRON_gpu_CWD = /no/such\n{SCRIPT}", "bad-script", "no folder /no/such"),
         ("START = Yes", "unknown-name", "Write True"),
         ("PREEMPT = Activity == Suspended", "unknown-name", 'Write "Suspended"'),
         ('MaxSuspendTime = "600"', "never-true", "types"),
@@ -133,10 +146,17 @@ def test_a_fault_is_reported_with_its_line_and_fix(check, line, code, words):
         (SCRIPT + "RANK = LaodAvg", "unknown-name"),
         ("RANK = TARGET.RequestMemroy", "unknown-name"),
         ("use ROLE : Execute", "notice"),
+        ("WorkdayEndHour = 18", "notice"),
+        ("PreemptCpuBusyTime = 5m", "notice"),
     ],
 )
 def test_a_likely_mistake_is_a_warning(check, text, code):
     assert [(problem["severity"], problem["code"]) for problem in check(text)] == [("warning", code)]
+
+
+def test_a_script_that_is_not_there_is_a_fault(check):
+    [problem] = check(SCRIPT.replace("/bin/true", "/no/such"))
+    assert (problem["code"], problem["line"], "no file /no/such" in problem["text"]) == ("bad-script", 2, True)
 
 
 def test_a_clause_about_the_job_hides_no_fault(check):
