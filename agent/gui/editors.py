@@ -1,14 +1,17 @@
 """A control for each kind of choice. `edited` is sent for the owner's changes, and never for `display`."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QValidator
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QWidget
 
 from agent.policy.choices import Limits
 
 Edited = Callable[[object], None]
+_NUMBER = re.compile(r"\d*\.?\d*")
 _MOST_PROGRAMS, _LONGEST_NAME = 100, 200
 
 
@@ -29,13 +32,34 @@ class Switch:
             self.widget.setChecked(value)
 
 
+class _NumberBox(QDoubleSpinBox):
+    """Takes a comma or a point before a fraction, and rounds. Qt would drop the mark, and so read 2,5 as 25."""
+
+    def _number(self, text: str) -> str:
+        return text.removesuffix(self.suffix()).strip().replace(self.locale().decimalPoint(), ".").replace(",", ".")
+
+    def valueFromText(self, text: str) -> float:
+        number = self._number(text)
+        return round(float(f"0{number}"), self.decimals()) if _NUMBER.fullmatch(number) else self.value()
+
+    def validate(self, text: str, position: int) -> tuple[QValidator.State, str, int]:
+        number, value = self._number(text), self.valueFromText(text)
+        if not _NUMBER.fullmatch(number) or value > self.maximum():
+            return QValidator.State.Invalid, text, position
+        is_complete = number.strip(".") and value >= self.minimum()
+        return QValidator.State.Acceptable if is_complete else QValidator.State.Intermediate, text, position
+
+    def fixup(self, text: str) -> str:
+        return text
+
+
 class Amount:
     """A whole number, shown in units of `unit`."""
 
     def __init__(self, edited: Edited, suffix: str, least: int, most: int, step: int = 1, unit: int = 1) -> None:
         self._unit = unit
         self._shown: float | None = None
-        self.widget = box = QDoubleSpinBox(suffix=suffix, decimals=int(unit > 1), singleStep=step / unit)
+        self.widget = box = _NumberBox(suffix=suffix, decimals=int(unit > 1), singleStep=step / unit)
         box.setRange(least / unit, most / unit)
         box.setAlignment(Qt.AlignmentFlag.AlignRight)
         box.setFixedWidth(box.fontMetrics().horizontalAdvance("0" * 15))

@@ -15,6 +15,23 @@ import psutil
 _LONGEST_TRUST = 60.0
 
 
+class _Options(NamedTuple):
+    """Patterns for those of an interpreter's options that decide which word is its script."""
+
+    no_script: str = ""
+    with_value: str = ""
+
+
+# Nothing but its name tells an interpreter from an editor: both are given the script.
+_INTERPRETERS = {
+    "python|pypy|ipython": _Options("-[a-zA-Z]*c", "-[WX]"),
+    "sh|bash|dash|zsh|ksh|csh|tcsh|fish": _Options("-[a-zA-Z]*[cs][a-zA-Z]*", "-[a-zA-Z]*[oO]"),
+    "perl|ruby|node|nodejs|julia|lua|luajit|octave|octave-cli": _Options("-[a-z]*[eE]|--eval", "-[Irt]"),
+    "java": _Options(with_value="-cp|-classpath|--class-path"),
+    "php|r|tclsh|wish|mono|dotnet|pwsh": _Options("-[er]"),
+}
+
+
 class _Process(NamedTuple):
     names: tuple[str, ...]
     first_seen: float
@@ -66,12 +83,27 @@ def _look(pid: str, known: _Process | None, now: float) -> _Process:
 
 
 def _names(pid: str) -> tuple[str, ...]:
-    """The kernel's name for the process, which is cut at 15 bytes, and the file that it says it was started as."""
+    """The kernel's name for the process, which is cut at 15 bytes, the file that it was started as, and its script."""
     with contextlib.suppress(OSError):
         short, words = _read(f"/proc/{pid}/comm").rstrip("\n"), _read(f"/proc/{pid}/cmdline").split("\0")
-        scripts = [word for word in words[1:3] if os.path.basename(word).startswith(short)]
-        return tuple({_plain(name) for name in (short, words[0], *scripts)} - {""}) if words[0] else ()
+        by_first_line = [word for word in words[1:3] if os.fsencode(os.path.basename(word))[:15] == os.fsencode(short)]
+        names = (short, words[0], *by_first_line, _script(words))
+        return tuple({_plain(name) for name in names} - {""}) if words[0] else ()
     return ()
+
+
+def _script(words: list[str]) -> str:
+    """What an interpreter was told to run. The words after it are the script's own."""
+    program, rest = _plain(words[0]).rstrip("0123456789."), iter(words[1:])
+    if options := next((each for names, each in _INTERPRETERS.items() if program in names.split("|")), None):
+        for word in rest:
+            if word == "-" or re.fullmatch(options.no_script, word):
+                break
+            if re.fullmatch(options.with_value, word):
+                next(rest, None)
+            elif not word.startswith("-") or word.startswith("--file="):  # as Rscript starts R
+                return word.removeprefix("--file=")
+    return ""
 
 
 def _read(path: str) -> str:

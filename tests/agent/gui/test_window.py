@@ -95,6 +95,14 @@ def test_every_setting_is_made_from_the_keyboard_and_outlasts_the_agent(desk, ma
     )
 
 
+def test_a_comma_in_a_number_begins_its_fraction(desk, machine):
+    desk.press("alt+e")
+    for key, text in {"i": "2,4", "c": "1.0", "m": "1,5", "d": "2,5"}.items():
+        fill(desk, key, text)
+    desk.press("alt+s")
+    wait_for_choices(machine, idle_minutes=2, cores=1, memory=1536, free_disk=2560)
+
+
 def test_the_schedule_is_drawn_with_the_mouse(desk, machine):
     desk.click("Schedule", "PageTab")
     start, end = desk.middle("Monday 09:00"), desk.middle("Friday 16:00")

@@ -1,10 +1,13 @@
 """Input devices, power and programs. Pipes stand in for devices, and folders for the kernel's power supplies."""
 
+import fcntl
 import os
+import shlex
 import shutil
 import subprocess
 import time
 
+import psutil
 import pytest
 
 from agent.idle.linux import power, system
@@ -125,6 +128,32 @@ def test_a_script_is_found_by_its_own_name_and_not_for_being_edited(stage, sense
     assert sensing.ask("busy_program", [script.name]) is None
     stage.start(script, stdin=subprocess.PIPE)
     until(lambda: sensing.ask("busy_program", [script.name]))
+
+
+@pytest.mark.parametrize(
+    ("command", "counts"),
+    [
+        ("python3 Fallow-Render.py", True),
+        ("/usr/bin/python3.12 -u -W ignore scenes/fallow-render.py -c 2", True),
+        ("bash -e ./fallow-render.py", True),
+        ("java -Xmx2g -jar fallow-render.py", True),
+        ("R --no-echo --file=fallow-render.py", True),
+        ("vim fallow-render.py", False),
+        ("fallow fallow-render.py", False),
+        ("python3 /usr/bin/thonny fallow-render.py", False),
+        ("python3 -m idlelib fallow-render.py", False),
+        ("bash -lc 'vim scenes/fallow-render.py'", False),
+    ],
+)
+def test_a_script_counts_when_an_interpreter_runs_it(stage, sense, command, counts):
+    first, *words = shlex.split(command)
+    (program := stage.root / os.path.basename(first)).symlink_to(shutil.which("yes"))
+    reading, writing = os.pipe()  # once it is full, `yes` or its complaint waits for ever under this command line
+    with open(reading, "rb"), open(writing, "wb", buffering=0) as full:
+        full.write(bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+        process = stage.start(program, *words, stdout=full, stderr=full)
+        until(lambda: psutil.Process(process.pid).cmdline()[1:] == words)
+        assert bool(sense().ask("busy_program", ["Fallow-Render.py"])) is counts
 
 
 @needs_root
