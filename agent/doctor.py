@@ -1,8 +1,12 @@
 """The checks of `fallow-agent doctor` that belong to no other area: configuration, disk, the manager and the clock."""
 
+import os
 import shutil
+import ssl
 import time
 from collections.abc import Iterator
+
+import aiohttp
 
 from agent.health import Finding, Level
 from agent.machine import Machine
@@ -10,6 +14,7 @@ from fallow.errors import FallowError
 
 _LITTLE_DISK = 1 << 20
 _SKEW = 60.0
+_SET_CLOCK = "Turn on network time: `timedatectl set-ntp true`. Schedules and certificates depend on it."
 
 
 async def diagnose(machine: Machine, failed_reload: str | None) -> list[Finding]:
@@ -44,21 +49,39 @@ def _disk(machine: Machine) -> Finding:
 
 
 async def _manager(machine: Machine) -> list[Finding]:
-    link = machine.house.link
-    if link.is_up:
-        findings = [Finding("manager", Level.OK, f"In contact with {link.address}.")]
-    else:
-        remedy = "Check that the manager runs, that CONDOR_HOST names it, and that no firewall blocks its port."
-        findings = [Finding("manager", Level.FAULT, f"Out of contact with {link.address}: {link.problem}.", remedy)]
-    remedy = "Turn on network time: `timedatectl set-ntp true`. Schedules and certificates depend on it."
+    """The clock is left out if there is nothing to compare it with, and no reason to doubt it."""
+    link, clock = machine.house.link, []
     try:
-        ahead = time.time() - await link.managers_time()
+        clock.append(_clock(time.time() - await link.managers_time()))
+        problem = link.problem
     except FallowError as error:
-        return [
-            *findings,
-            Finding("clock", Level.WARNING, f"It cannot be compared with the manager's: {error}", remedy),
-        ]
+        problem = _in_words(error.__cause__) or str(error)
+        if isinstance(error.__cause__, ssl.CertificateError):
+            text = "The manager's certificate is not accepted, as happens when this clock is far out."
+            clock.append(Finding("clock", Level.WARNING, text, _SET_CLOCK))
+    if link.is_up:
+        return [Finding("manager", Level.OK, f"In contact with {link.address}."), *clock]
+    remedy = "Check that the manager runs, that CONDOR_HOST names it, and that no firewall blocks its port."
+    return [Finding("manager", Level.FAULT, f"Out of contact with {link.address}: {problem}.", remedy), *clock]
+
+
+def _in_words(error: BaseException | None) -> str | None:
+    match error:
+        case TimeoutError():
+            return "it does not answer"
+        case ssl.CertificateError():
+            return "its certificate is not this pool's, or is not valid at this time"
+        case aiohttp.ClientSSLError():
+            return "what answers there is not a manager"
+        case aiohttp.ClientConnectorDNSError():
+            return "its name cannot be looked up"
+        case OSError(errno=number):
+            return os.strerror(number).lower() if number else "the connection was closed"
+    return None
+
+
+def _clock(ahead: float) -> Finding:
     if abs(ahead) < _SKEW:
-        return [*findings, Finding("clock", Level.OK, "It agrees with the manager's.")]
+        return Finding("clock", Level.OK, "It agrees with the manager's.")
     text = f"It is {abs(ahead) / 60:,.0f} minutes {'ahead of' if ahead > 0 else 'behind'} the manager's."
-    return [*findings, Finding("clock", Level.FAULT, text, remedy)]
+    return Finding("clock", Level.FAULT, text, _SET_CLOCK)

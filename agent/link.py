@@ -50,6 +50,9 @@ class Link:
     def is_up(self) -> bool:
         return self._up.is_set()
 
+    async def aclose(self) -> None:
+        await self._http.close()
+
     async def managers_time(self) -> float:
         brief = aiohttp.ClientTimeout(5)
         try:

@@ -1,6 +1,7 @@
 """Puts the agent together and runs it."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import stat
@@ -14,6 +15,7 @@ from agent.description import describe
 from agent.health import Finding
 from agent.idle.senses import Senses
 from agent.link import Link
+from agent.local.messages import FAILURE
 from agent.local.server import LocalServer
 from agent.machine import Machine
 from agent.runner.cache import InputCache
@@ -21,6 +23,7 @@ from agent.runner.guest import House
 from agent.runner.keeper.accounts import GUESTS, Accounts
 from agent.runner.keeping import KeeperLine
 from agent.wishes import Wishes
+from fallow.command import printable
 from fallow.config import Config, load, settings
 from fallow.errors import FallowError
 from fallow.host import host
@@ -35,18 +38,40 @@ SUBSYSTEM = "STARTD"
 
 async def serve(config: Config, invitation: Path | None) -> None:
     """Until SIGTERM or SIGINT. With `invitation`, for a personal or throwaway pool, whose jobs run as its own user."""
+    run = config.get(settings.RUN)
+    with contextlib.suppress(OSError):
+        (run / FAILURE).unlink()
+    failure = None
+    try:
+        await _serve(config, invitation)
+    except* (FallowError, OSError) as errors:
+        failure = errors.exceptions[0]
+    if failure:
+        if not isinstance(failure, _EvidentError):
+            _leave_note(run, failure)
+        raise failure
+
+
+def _leave_note(run: Path, failure: Exception) -> None:
+    with contextlib.suppress(OSError):
+        note = _open_folder(run, for_guests=False) / FAILURE
+        note.write_text(printable(str(failure)), encoding="utf-8")
+        note.chmod(0o644)
+
+
+async def _serve(config: Config, invitation: Path | None) -> None:
     description, folder = describe(config), config.get(settings.AGENT_DIR)
     member = await _membership(folder, invitation, description.name)
     if claim(folder, "agent") is None:
-        raise FallowError(f"Another agent is already running in {folder}.")
+        raise _EvidentError(f"Another agent is already running in {folder}.")
     accounts = None if invitation else _accounts(config)
     execute = _open_folder(config.get(settings.EXECUTE), for_guests=accounts is not None)
-    link = Link(member.address.moved_to(config.get(settings.CONDOR_HOST)), membership.credentials(folder, member))
     cache = InputCache(folder / "cache", config.get(settings.INPUT_CACHE_SIZE) << 20)
     guest_uids = range(accounts.first_uid, accounts.first_uid + GUESTS) if accounts else range(0)
     senses, wishes, stop = Senses(guest_uids), Wishes(folder), stop_signal()
+    link = Link(member.address.moved_to(config.get(settings.CONDOR_HOST)), membership.credentials(folder, member))
     try:
-        async with asyncio.TaskGroup() as tasks:
+        async with contextlib.aclosing(link), asyncio.TaskGroup() as tasks:
             run = _open_folder(config.get(settings.RUN), for_guests=False)
             await senses.start(tasks, run, expects_helpers=invitation is None)
             keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts, tasks)
@@ -104,6 +129,10 @@ class _Setup:
         return [*await doctor.diagnose(self._machine, self._failure), *self.cron.checkup()]
 
 
+class _EvidentError(FallowError):
+    """`doctor` can see this for itself, and a note of it would soon be untrue."""
+
+
 class _StopError(Exception):
     """Ends the task group."""
 
@@ -118,7 +147,9 @@ async def _membership(folder: Path, invitation: Path | None, name: str) -> membe
             else await membership.join(folder, ticket, name)
         )
     if member is None:
-        raise FallowError(f"This machine has not joined a pool ({folder} has no key). Run `fallow-agent join STRING`.")
+        raise _EvidentError(
+            f"This machine has not joined a pool ({folder} has no key). Run `fallow-agent join STRING`."
+        )
     return member
 
 

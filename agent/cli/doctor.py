@@ -1,5 +1,6 @@
 """`fallow-agent doctor`."""
 
+import os
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -41,17 +42,31 @@ def _findings() -> "list[Finding]":
     from agent.description import describe
     from agent.health import Finding, Level
     from agent.local import client, messages
-    from fallow.config import load, settings
+    from fallow.config import load
 
+    mistakes = []
     try:
-        describe(config := load("STARTD"))
+        describe(load("STARTD"))
     except FallowError as error:
-        return [Finding("configuration", Level.FAULT, str(error), "Correct that, and run this again.")]
+        mistakes.append(Finding("configuration", Level.FAULT, str(error), "Correct that, and run this again."))
     try:
-        return list(client.ask(messages.Diagnose(), messages.Diagnosis).findings)
-    except client.NoAgentError:
-        joined = config.get(settings.AGENT_DIR).exists()
-        remedy = (
-            "Start it: `fallow-agent run`." if joined else "Run `fallow-agent join STRING`, then `fallow-agent run`."
-        )
-        return [Finding("agent", Level.FAULT, "The agent is not running.", remedy)]
+        found = client.ask(messages.Diagnose(), messages.Diagnosis).findings
+    except FallowError:
+        return mistakes or [_not_running()]
+    if not mistakes or any(each.area == "configuration" and each.level is Level.FAULT for each in found):
+        return list(found)
+    return [*mistakes, *(each for each in found if each.area != "configuration")]
+
+
+def _not_running() -> "Finding":
+    from agent.health import Finding, Level
+    from agent.local import client
+    from fallow.config import load, settings
+    from fallow.service import installed_config
+
+    if failure := client.last_failure():
+        text = f"The agent is not running. It stopped with this error: {failure}"
+        return Finding("agent", Level.FAULT, text, "Put that right, or tell the pool's admin. Then `fallow-agent run`.")
+    joined = any(os.path.exists(config.get(settings.AGENT_DIR)) for config in (load("STARTD"), installed_config()))
+    remedy = "Start it: `fallow-agent run`." if joined else "Run `fallow-agent join STRING`, then `fallow-agent run`."
+    return Finding("agent", Level.FAULT, "The agent is not running.", remedy)

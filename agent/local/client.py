@@ -2,14 +2,15 @@
 
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from agent.local.messages import SOCKET, Ads, Diagnosis, Refused, Reply, Request, Status
+from agent.local.messages import FAILURE, SOCKET, Ads, Diagnosis, Refused, Reply, Request, Status
 from fallow.client.places import POOL_VARIABLE, LocalPool, personal_pool
-from fallow.config import load, settings
+from fallow.config import load, salvage, settings
 from fallow.errors import FallowError
 from fallow.host import host
 from fallow.service import installed_config
@@ -22,13 +23,41 @@ class NoAgentError(FallowError):
     pass
 
 
+def _folders() -> list[Path]:
+    """Where an agent may be: the throwaway pool's, or else this user's own, the installed one and the personal pool's.
+
+    An agent keeps its last good policy through a mistake in the files, so a mistake must not hide it.
+    """
+    if throwaway := os.environ.get(POOL_VARIABLE):
+        return [LocalPool(Path(throwaway)).run]
+    folders = []
+    for config in (salvage("STARTD"), installed_config()):
+        try:
+            folders.append(config.get(settings.RUN))
+        except FallowError:
+            folders.append(Path(config.expand_text("$(DETECTED_LOCAL_DIR)"), "run"))
+    return [*folders, personal_pool().run]
+
+
 def socket_folder() -> Path:
-    """Of the first agent among: the throwaway pool's, this user's own, the installed one and the personal pool's."""
+    """Of the first agent that there is. With none, where one is expected."""
+    if found := next((folder for folder in _folders() if os.path.exists(folder / SOCKET)), None):
+        return found
     if throwaway := os.environ.get(POOL_VARIABLE):
         return LocalPool(Path(throwaway)).run
-    installed = installed_config().get(settings.RUN)
-    folders = (load("STARTD").get(settings.RUN), installed, personal_pool().run)
-    return next((folder for folder in folders if os.path.exists(folder / SOCKET)), installed)
+    try:
+        load("STARTD").get(settings.RUN)
+    except FallowError as error:
+        raise FallowError(f"No agent can be found, perhaps because of {error}") from error
+    return installed_config().get(settings.RUN)
+
+
+def last_failure() -> str:
+    """Why the agent stopped, if that was for an error."""
+    for folder in _folders():
+        with suppress(OSError):
+            return (folder / FAILURE).read_text(encoding="utf-8", errors="replace")
+    return ""
 
 
 def connect() -> socket.socket:

@@ -11,6 +11,8 @@ from fallow.wire.ads import PackedAd
 from fallow.wire.jobs import Activity
 
 SOCKET = "owner.sock"
+FAILURE = "failure"
+"""A file beside the socket, with the error that stopped the agent. The owner can read neither its log nor its state."""
 
 
 class Message(Struct, frozen=True, tag=True):

@@ -6,7 +6,8 @@ import time
 
 from agent.local.messages import Ads, JobSummary, Status
 from agent.machine import Machine
-from agent.policy.mood import mood_of, why_not
+from agent.policy.mood import Snoozed, mood_of, obstacle, why_not
+from agent.policy.owner import Kind
 from agent.runner.guest import Guest
 from fallow import clock
 from fallow.classad import ClassAd
@@ -21,13 +22,15 @@ _LONGEST_NAME = 80
 def status(machine: Machine) -> Status:
     now, description = clock.now(), machine.house.description
     jobs = tuple(_job(machine, guest, now) for guest in machine.guests if guest.holds_resources)
-    end = machine.wishes.current.end(description.limits) if machine.wishes.current else -math.inf
+    current, ad = machine.wishes.current, machine.state.ad
+    end = current.end(description.limits) if current else -math.inf
+    why = why_not(ad, machine.verdict, machine.senses.presence(now.steady), now.wall)
     mood, reason = mood_of(
         [(job.owner, job.activity) for job in jobs],
-        _until(end, now.wall) if end > now.wall else None,
-        machine.state.state != "Owner",
+        Snoozed(_until(end, now.wall), current.kind is Kind.DRAIN) if current and end > now.wall else None,
+        obstacle(ad, machine.choices, description.limits, why, now.wall),
         machine.house.link.is_up,
-        why_not(machine.state.ad, machine.verdict, machine.senses.presence(now.steady), now.wall),
+        why,
     )
     return Status(
         mood=mood,

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from typing import NamedTuple
 
+from agent.policy.choices import Choices, Limits
 from agent.policy.machine import Presence
 from agent.policy.owner import Verdict, recent_use
 from fallow.classad import ClassAd
 from fallow.wire.jobs import Activity
 
 _LONG_IDLE = 10**7
+_LEAST_DISK = 1024
+"""KiB. A job cannot be expected to start in less."""
 _AT_WORK = (None, Activity.BUSY, Activity.RETIRING)
 
 
@@ -23,8 +27,9 @@ class Mood(Enum):
 
 def why_not(ad: ClassAd, verdict: Verdict, presence: Presence, now: float) -> str:
     """Why jobs may not run. For the admin's policy, that is whatever START would say yes without."""
-    if verdict.reason or presence.why:
-        return presence.why if presence.why and "this computer" in verdict.reason else verdict.reason or presence.why
+    chosen = verdict.reason if verdict.pauses else ""  # letting jobs finish is not what freezes them
+    if chosen or presence.why:
+        return presence.why if presence.why and "this computer" in chosen else chosen or presence.why
 
     def would_start(**changes: object) -> bool:
         trial = ad.copy()
@@ -42,21 +47,39 @@ def why_not(ad: ClassAd, verdict: Verdict, presence: Presence, now: float) -> st
     return "the pool's policy does not allow jobs now"
 
 
+def obstacle(ad: ClassAd, choices: Choices, limits: Limits, why: str, now: float) -> str:
+    """What keeps a new job from starting, if anything does."""
+    if ad["State"] == "Owner" or ad.evaluate("Start", now=now) is False:
+        return why
+    if ad["TotalDisk"] >= _LEAST_DISK:
+        return ""
+    if choices.free_disk > limits.free_disk:
+        return "the disk has no more space than you chose to leave free"
+    return "the disk is too full for jobs"
+
+
+class Snoozed(NamedTuple):
+    until: str
+    after_jobs: bool = False
+
+
 def mood_of(
-    jobs: Sequence[tuple[str, Activity | None]], snooze: str | None, is_free: bool, in_contact: bool, why: str
+    jobs: Sequence[tuple[str, Activity | None]], snooze: Snoozed | None, obstacle: str, in_contact: bool, why: str
 ) -> tuple[Mood, str]:
-    """`jobs` has each one's owner. `snooze` says until when, if the owner has called a break."""
+    """`jobs` has each one's owner. `why` is what would freeze a job, and `obstacle` what keeps a new one away."""
     if working := [owner for owner, activity in jobs if activity in _AT_WORK]:
         people = sorted(set(working))
         whom = " and ".join(people) if len(people) < 3 else f"{len(people)} people"
         then = ", then pausing" if snooze else ""
         return Mood.WORKING, f"Working: {len(working)} job{'s' * (len(working) > 1)} for {whom}{then}"
-    if snooze:
-        return Mood.SNOOZED, f"Snoozed {snooze}"
-    if any(activity is Activity.SUSPENDED for _, activity in jobs):
-        return Mood.PAUSED, f"Paused: {why}"
-    if jobs and not is_free:
-        return Mood.YOURS, f"Jobs are leaving: {why}"
+    frozen = sum(activity is Activity.SUSPENDED for _, activity in jobs)
+    if snooze and not (frozen and snooze.after_jobs):
+        return Mood.SNOOZED, f"Snoozed {snooze.until}"
+    if frozen:
+        left = f"; {frozen} job{'s' * (frozen > 1)} still to finish" if snooze else ""
+        return Mood.PAUSED, f"Paused: {why}{left}"
+    if jobs and obstacle:
+        return Mood.YOURS, f"Jobs are leaving: {obstacle}"
     if not in_contact:
         return Mood.OUT_OF_CONTACT, "Out of contact: the pool's manager cannot be reached"
-    return (Mood.AVAILABLE, "Available: waiting for a job") if is_free else (Mood.YOURS, f"Yours: {why}")
+    return (Mood.YOURS, f"Yours: {obstacle}") if obstacle else (Mood.AVAILABLE, "Available: waiting for a job")

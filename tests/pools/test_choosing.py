@@ -161,10 +161,45 @@ def test_doctor_names_each_fault_with_its_remedy(lab):
     manager, machine = lab.start_manager(), lab.agent("ash01")
     assert faults(machine) == set()
     assert "It agrees with the manager's." in machine.run("fallow-agent", "doctor").stdout
-    choose(machine, free_disk=2**40)
+    assert "than you chose to leave free" in choose(machine, free_disk=2**40).reason
     manager.crash()
     until(lambda: call(machine, messages.Look()).mood is messages.Mood.OUT_OF_CONTACT)
     assert faults(machine) == {"disk", "manager"}
+    said = " ".join(machine.run("fallow-agent", "doctor", status=1).stdout.split())
+    assert (": connection refused." in said, "ssl:" in said, "timedatectl" in said) == (True, False, False)
+
+
+def test_a_mistake_in_the_configuration_does_not_cut_the_owner_off(lab):
+    lab.start_manager()
+    machine = lab.agent("ash01")
+    path = machine.folder / "fallow.conf"
+    path.write_bytes(b"StartIdleTime 600\n# caf\xe9\ninclude : missing\n" + path.read_bytes())
+    assert machine.run("fallow-agent", "snooze").stdout == "Snoozed until you resume\n"
+    said = machine.run("fallow-agent", "doctor", status=1).stdout
+    assert ("fallow.conf, line 2" in said, "In contact" in said) == (True, True)
+    path.write_text("LOCAL_DIR /elsewhere\n")
+    assert "fallow.conf, line 1" in machine.run("fallow-agent", "status", status=1).stderr
+
+
+def test_doctor_tells_what_kept_the_agent_from_starting(lab):
+    def complaint():
+        said = machine.run("fallow-agent", "run", status=1).stderr.splitlines()[-1]
+        [found] = json.loads(machine.run("fallow-agent", "doctor", "--json", status=1).stdout)
+        assert said.removeprefix("Error: ") in found["text"]
+        return said
+
+    lab.start_manager()
+    machine = lab.computer("ash01", "STARTD_CRON_JOBLIST = heat\n")
+    machine.run("fallow-agent", "join", lab.invitation)
+    assert "STARTD_CRON_heat_EXECUTABLE" in complaint()
+    machine.configure("")
+    (machine.folder / "agent/owner").touch()
+    assert "owner is damaged" in complaint()
+    (machine.folder / "agent/owner").unlink()
+    machine.start("fallow-agent", "run")
+    until(lambda: "In contact" in machine.said)
+    machine.crash()
+    assert "damaged" not in machine.run("fallow-agent", "doctor", status=1).stdout
 
 
 def test_the_owners_commands_find_a_throwaway_pools_agent(lab):

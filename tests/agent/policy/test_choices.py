@@ -10,7 +10,7 @@ from agent.cli.owner import seconds_in
 from agent.policy import owner
 from agent.policy.choices import ALWAYS, Choices, Limits
 from agent.policy.machine import Presence
-from agent.policy.mood import mood_of, why_not
+from agent.policy.mood import Snoozed, mood_of, obstacle, why_not
 from agent.policy.owner import Break, Kind, Scene
 from agent.policy.slot import Cause, Slot
 from fallow.classad import ClassAd
@@ -19,6 +19,7 @@ from fallow.wire.jobs import Activity, Resources
 from tests.desk import Desk
 
 LIMITS = Limits(cores=4, memory=8000, free_disk=1024)
+DRAINING = Snoozed("until you resume", after_jobs=True)
 DEDICATED = {"START": True, "WANT_SUSPEND": False, "PREEMPT": False, "CONTINUE": True, "MAXJOBRETIREMENTTIME": 9999}
 
 
@@ -148,20 +149,43 @@ def test_the_reason_is_what_the_policy_really_objects_to():
     assert reason(nights) == "the pool's policy does not allow jobs now"
 
 
+def test_jobs_that_may_finish_are_paused_for_the_owners_input_and_not_for_that_request():
+    (desk := Desk()).touch()
+    verdict = owner.judge(Choices(), Break(Kind.DRAIN, 0, None), LIMITS, Scene(1, 0, 0))
+    assert why_not(desk.machine.ad, verdict, Presence(0, 0), desk.now.wall) == "you are using this computer"
+
+
+@pytest.mark.parametrize(
+    ("facts", "free_disk", "words"),
+    [
+        ({}, 9999, ""),
+        ({"Start": False}, 0, "why"),
+        ({"TotalDisk": 0}, 0, "the disk is too full for jobs"),
+        ({"TotalDisk": 0}, 9999, "the disk has no more space than you chose to leave free"),
+    ],
+)
+def test_a_machine_on_which_no_job_can_start_says_why(facts, free_disk, words):
+    ad = ClassAd({"State": "Unclaimed", "Start": True, "TotalDisk": 10**6, **facts})
+    assert obstacle(ad, Choices(free_disk=free_disk), LIMITS, "why", 0) == words
+
+
 @pytest.mark.parametrize(
     ("jobs", "snooze", "is_free", "in_contact", "words"),
     [
         ([], None, True, True, "Available: waiting for a job"),
         ([], None, False, True, "Yours: why"),
         ([], None, True, False, "Out of contact: the pool's manager cannot be reached"),
-        ([], "until 15:00", False, False, "Snoozed until 15:00"),
+        ([], Snoozed("until 15:00"), False, False, "Snoozed until 15:00"),
         ([("ada", Activity.SUSPENDED)], None, False, False, "Paused: why"),
         ([("bob", None), ("ada", Activity.BUSY)], None, True, False, "Working: 2 jobs for ada and bob"),
-        ([("ada", Activity.BUSY)], "until you resume", False, True, "Working: 1 job for ada, then pausing"),
+        ([("ada", Activity.BUSY)], DRAINING, False, True, "Working: 1 job for ada, then pausing"),
+        ([("ada", Activity.SUSPENDED)] * 2, DRAINING, False, True, "Paused: why; 2 jobs still to finish"),
+        ([("ada", Activity.SUSPENDED)], Snoozed("until 15:00"), False, True, "Snoozed until 15:00"),
+        ([], DRAINING, False, True, "Snoozed until you resume"),
     ],
 )
 def test_every_mood_has_its_reason(jobs, snooze, is_free, in_contact, words):
-    mood, said = mood_of(jobs, snooze, is_free, in_contact, "why")
+    mood, said = mood_of(jobs, snooze, "" if is_free else "why", in_contact, "why")
     assert (said, words.lower().startswith(mood.value)) == (words, True)
 
 
