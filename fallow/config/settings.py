@@ -239,7 +239,7 @@ _guests = _Section("Containing jobs")
 JOB_NETWORK = _guests("JOB_NETWORK", BOOLEAN, "True", "Whether jobs may use the network.")
 JOB_WRITABLE_FOLDERS = _guests(
     "JOB_WRITABLE_FOLDERS",
-    LIST,
+    PATHS,
     "",
     "Folders beside its own in which a sandboxed job may write, such as shared scratch.",
 )
