@@ -9,23 +9,10 @@ import psutil
 from agent.policy.choices import Limits
 from agent.policy.owner import LOCKABLE
 from fallow import HTCONDOR_VERSION, __version__
-from fallow.classad import ClassAd, Expression, parse
+from fallow.classad import ClassAd, parse
 from fallow.config import Config, detected, settings
+from fallow.config.slot_ad import slot_attributes
 from fallow.errors import FallowError
-
-_POLICY = {
-    "Start": settings.START,
-    "Rank": settings.RANK,
-    "IsOwner": settings.IS_OWNER,
-    "WANT_SUSPEND": settings.WANT_SUSPEND,
-    "SUSPEND": settings.SUSPEND,
-    "CONTINUE": settings.CONTINUE,
-    "PREEMPT": settings.PREEMPT,
-    "WANT_VACATE": settings.WANT_VACATE,
-    "KILL": settings.KILL,
-    "MaxJobRetirementTime": settings.MAXJOBRETIREMENTTIME,
-    "MachineMaxVacateTime": settings.MACHINEMAXVACATETIME,
-}
 
 
 @dataclass(frozen=True)
@@ -71,11 +58,9 @@ def describe(config: Config) -> Description:
     )
     warnings = config.notices()
     for attribute in config.get(settings.STARTD_ATTRS):
-        if (expression := config.expression(attribute)) is None:
+        if config.expression(attribute) is None:
             warnings.append(f"{config.origin('STARTD_ATTRS')}: STARTD_ATTRS lists {attribute}, which is not defined.")
-        else:
-            ad[attribute] = _plain(expression)
-    ad.update({attribute: _plain(config.get(setting)) for attribute, setting in _POLICY.items()})
+    ad.update(slot_attributes(config))
     return Description(
         ad=ad,
         name=name,
@@ -103,10 +88,6 @@ def _locked(config: Config) -> frozenset[str]:
         choices = ", ".join(sorted(LOCKABLE))
         raise FallowError(f"{config.origin('OWNER_LOCKED')}: OWNER_LOCKED has no {unknown[0]}. Choose from {choices}.")
     return LOCKABLE if "all" in names else names
-
-
-def _plain(expression: Expression) -> object:
-    return expression.literal if isinstance(expression.literal, bool | int | float | str) else expression
 
 
 def _system() -> dict[str, int | str]:

@@ -13,6 +13,7 @@ from fallow.errors import FallowError
 from fallow.service import start_logging
 from fallow.wire.tickets import Address, Purpose, Ticket
 from manager import admin
+from manager.simulator.command import simulate
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,9 @@ def token(user: str, revoke: bool) -> None:
         if not tables.revoke_tokens(user):
             raise FallowError(f"{user} has no token.")
     tell(f"The tokens of {user} are revoked.")
+
+
+manager.add_command(simulate)
 
 
 def main() -> int:

@@ -21,7 +21,7 @@ from manager.submissions import Submissions
 from manager.views import Steps, Views
 
 _STEPS = {Verb.REMOVE: Step.REMOVE, Verb.HOLD: Step.HOLD, Verb.RELEASE: Step.RELEASE, Verb.RESTART: Step.RESTART}
-_SECOND_THOUGHTS = 600
+_SECOND_THOUGHTS = 1800
 """Jobs that passed up a machine look at all machines again at each multiple of this on the clock."""
 
 

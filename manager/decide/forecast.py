@@ -19,7 +19,7 @@ _GRACE = 600.0
 _STILL_KNOWN = 7 * DAY
 _MONDAY = 4 * DAY
 _LIKELY = 0.8
-_CALMEST, _SAMPLE = 4, 40
+_CALMEST, _SAMPLE = 2, 40
 
 
 class Traits(NamedTuple):
@@ -46,6 +46,14 @@ class Prospect(NamedTuple):
     """How many of them are likely to stay free for long enough, from their best hour of the week."""
     typical: float
     """The seconds for which a machine that is free usually stays so."""
+
+
+class LeastWaste(NamedTuple):
+    """The share of its time that a job of some length wastes on the calmest machines, if it starts at the best hour."""
+
+    ever: float
+    on_most_days: float
+    """On desktops alone."""
 
 
 def local_hour(wall: float, offset: int) -> float:
@@ -78,8 +86,15 @@ class Forecast:
         desktops = (watch.tally for watch in self._watches.values() if not watch.traits.dedicated)
         self._usual = usual_losses(desktops, self._unit)
         self._outlooks: dict[str, Outlook] = {}
-        self._calmest: list[str] = []
-        self._least: dict[float, float] = {}
+        by_policy = {
+            kind: [name for name in self._known() if self._watches[name].traits.dedicated == kind]
+            for kind in (True, False)
+        }
+        self._calmest = {
+            kind: heapq.nsmallest(_CALMEST, names, self._restlessness) for kind, names in by_policy.items()
+        }
+        """By whether they are dedicated."""
+        self._least: dict[float, LeastWaste] = {}
         self._prospects: dict[int, Prospect] = {}
 
     def _weight(self, time: float) -> float:
@@ -140,17 +155,22 @@ class Forecast:
     def _known(self) -> list[str]:
         return [name for name, watch in self._watches.items() if watch.seen > self._dawn - _STILL_KNOWN]
 
-    def _restlessness(self, machine: str) -> tuple[bool, float]:
-        watch = self._watches[machine]
-        return not watch.traits.dedicated, (sum(watch.tally.lost) + self._unit) / (sum(watch.tally.free) + self._unit)
+    def _restlessness(self, machine: str) -> float:
+        tally = self._watches[machine].tally
+        return (sum(tally.lost) + self._unit) / (sum(tally.free) + self._unit)
 
-    def least_waste(self, hours: float) -> float:
-        """The share of its time that a job of this length wastes on the calmest machines, at the best of times."""
+    @property
+    def has_desktops(self) -> bool:
+        return bool(self._calmest[False])
+
+    def least_waste(self, hours: float) -> LeastWaste:
         if hours not in self._least:
-            self._calmest = self._calmest or heapq.nsmallest(_CALMEST, self._known(), key=self._restlessness)
-            outlooks = map(self.outlook, self._calmest)
-            shares = (outlook.waste(start, hours)[1] for outlook in outlooks for start in range(WEEK))
-            self._least[hours] = min(shares, default=1.0)
+            dedicated, desktops = (
+                [min((each.waste(start, hours)[1] for each in outlooks), default=1.0) for start in range(WEEK)]
+                for outlooks in (list(map(self.outlook, self._calmest[kind])) for kind in (True, False))
+            )
+            by_day = [min(desktops[start : start + 24]) for start in range(0, WEEK, 24)]
+            self._least[hours] = LeastWaste(min(*dedicated, *desktops), median(by_day))
         return self._least[hours]
 
     def prospect(self, seconds: float) -> Prospect | None:

@@ -11,7 +11,7 @@ kind that is not dormant on the machines that have changed. Kinds that passed on
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
@@ -100,6 +100,7 @@ def match(waiting: Waiting, fleet: Fleet, placer: Placer, now: float) -> Iterato
 class _Round:
     def __init__(self, waiting: Waiting, fleet: Fleet, placer: Placer, now: float) -> None:
         self._waiting, self._fleet, self._placer, self._now = waiting, fleet, placer, now
+        self._machines: Collection[Machine] = fleet.machines.values()
         self._emptied: dict[Machine, Machine] = {}
         if described := fleet.take_described(len(waiting.dormant)):
             for kind in [kind for kind in waiting.dormant if self._has_hope(kind, described)]:
@@ -108,6 +109,7 @@ class _Round:
         self._changed = fleet.take_changed()
         self._kinds = list(waiting.awake if self._changed else self._fresh)
         self._offers: dict[Kind, list[_Offer]] = {}
+        self._needy: list[Kind] | None = None
         self._suitors: dict[Machine, list[tuple[float, Kind]]] = {}
 
     def placements(self) -> Iterator[Placement | Overrun]:
@@ -124,7 +126,7 @@ class _Round:
             elif kind.size and (decision := self._decide(kind)):
                 yield decision
             else:
-                if kind.size and kind in self._fresh and not self._has_hope(kind, self._fleet.machines.values()):
+                if kind.size and kind in self._fresh and not self._has_hope(kind, self._machines):
                     self._waiting.rest(kind)
                 heapq.heappop(line)
                 if not line:
@@ -143,7 +145,7 @@ class _Round:
         try:
             if (offer := self._best_offer(kind)) is None:
                 return None
-            kind, offer = self._let_machines_choose(kind, offer)
+            kind, offer = self._give_way(*self._let_machines_choose(kind, offer))
         except _OverrunError as error:
             self._offers.clear()
             return Overrun(error.cluster)
@@ -160,8 +162,6 @@ class _Round:
             return None
         offer, meter = None, Meter()
         risky, suitability = self._placer.judge(kind, machine)
-        if risky and kind.deferred and not isinstance(kind.ad.get("Rank"), Expression):
-            return None
         if resources := fit(kind.ad, machine, self._now, meter):
             job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now, meter=meter))
             order = -job_rank, risky, -self._machine_rank(machine, kind, meter), suitability, -machine.free.cpus
@@ -178,7 +178,9 @@ class _Round:
 
     def _best_offer(self, kind: Kind) -> _Offer | None:
         if (offers := self._offers.get(kind)) is None:
-            machines = self._fleet.machines.values() if kind in self._fresh else self._changed
+            machines = self._machines if kind in self._fresh else self._changed
+            if kind.deferred and not isinstance(kind.ad.get("Rank"), Expression):
+                machines = self._placer.promising(kind, machines)
             offers = self._offers[kind] = sorted(filter(None, (self._offer(kind, machine) for machine in machines)))
         while offers and offers[0].revision != offers[0].machine.revision:
             if renewed := self._offer(kind, heapq.heappop(offers).machine):
@@ -197,6 +199,19 @@ class _Round:
                 break
             passed.add(kind)
             offer = self._best_offer(kind) or offer
+        return kind, offer
+
+    def _give_way(self, kind: Kind, offer: _Offer) -> tuple[Kind, _Offer]:
+        """Leave a calm machine to a job that has few others, unless either side's rank speaks against that."""
+        if self._needy is None:
+            self._needy = [each for each in self._kinds if each.length and not self._placer.has_choices(each)]
+        if not self._needy or offer.job_rank or not self._placer.can_give_way(kind):
+            return kind, offer
+        needy = (each for each in self._needy if each.size)
+        for other in sorted(needy, key=lambda each: (self._fleet.cpus_in_use[each.owner], each.turn)):
+            theirs = self._offer(other, offer.machine)
+            if theirs and not theirs.risky and theirs.machine_rank <= offer.machine_rank:
+                return other, theirs
         return kind, offer
 
     def _preferred(self, machine: Machine, above: float) -> tuple[Kind, _Offer] | None:
