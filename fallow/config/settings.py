@@ -305,7 +305,7 @@ _placing = _Section("Placement")
 PLACEMENT_PATIENCE = _placing(
     "PLACEMENT_PATIENCE",
     PERIOD,
-    "5d",
+    "7d",
     "The longest that a job waits for a machine on which it is likely to finish. 0 turns placement off.",
 )
 HOPELESS_EVICTIONS = _placing(

@@ -115,6 +115,10 @@ class Machine:
         return found
 
 
+def _constant(ad: ClassAd, name: str) -> object:
+    return value.literal if isinstance(value := ad.get(name), Expression) else value
+
+
 class Fleet:
     def __init__(self, lease: float, forecast: Forecast, now: Moment) -> None:
         self.forecast = forecast
@@ -142,7 +146,7 @@ class Fleet:
         ad["LastHeardFrom"] = int(now.wall)
         machine.ad, machine.total, machine.available = ad, advert.resources, advert.available
         machine.aged_to, machine.lost_at = now.steady, None
-        machine.is_dedicated = ad.get("Start") is True and ad.get("PREEMPT") is False
+        machine.is_dedicated = _constant(ad, "Start") is True and _constant(ad, "PREEMPT") is False
         ad.pop("BenchedUntil", None)
         self._show_bench(machine, now)
         if advert.available:

@@ -2,12 +2,13 @@
 
 A few weeks show each hour only a few times, so a machine's own record is weighed against what the pool expects of that
 hour. Hours at which the pool is about equally busy form a band, and a machine is so much calmer or busier than the pool
-throughout a band. A loss that recurs at one hour is taken as a habit, whatever the pool does then.
+throughout a band, and then again at each time of day in it. A loss that recurs at one hour is taken as a habit, and so is
+never having been free in it, whatever the pool does then.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import add
@@ -17,7 +18,7 @@ _UNKNOWN, _UNKNOWN_HOURS = 0.001, 20.0
 """The chance of losing a machine in an hour of which nothing is known, and how many hours that guess is worth."""
 _DEDICATED = [0.0003] * WEEK
 _BAND_RATIO = 5.0
-_LIKE_THE_POOL = 0.5
+_AS_EXPECTED = 0.5
 """How many losses the guess is worth that a machine is like the rest."""
 _LEAST, _MOST = 1e-5, 0.98
 
@@ -38,21 +39,30 @@ def usual_losses(tallies: Iterable[Tally], unit: float) -> list[float]:
     return [losses / hours for losses, hours in zip(lost, free, strict=True)]
 
 
+def _scaled(chances: Sequence[float], groups: Sequence[Hashable], tally: Tally, unit: float) -> list[float]:
+    """Each group of hours, by how many more or fewer losses the machine has had in it than these chances would give."""
+    seen: defaultdict[Hashable, float] = defaultdict(lambda: _AS_EXPECTED * unit)
+    expected = seen.copy()
+    for group, chance, free, lost in zip(groups, chances, tally.free, tally.lost, strict=True):
+        seen[group] += lost
+        expected[group] += free * chance
+    return [chance * seen[group] / expected[group] for group, chance in zip(groups, chances, strict=True)]
+
+
+def _chances(tally: Tally, unit: float, usual: Sequence[float]) -> Iterator[float]:
+    bands = [round(math.log(chance, _BAND_RATIO)) for chance in usual]
+    daily = [(band, hour % 24) for hour, band in enumerate(bands)]
+    chances = _scaled(_scaled(usual, bands, tally, unit), daily, tally, unit)
+    is_well_known = max(tally.free) > unit
+    for chance, free, lost in zip(chances, tally.free, tally.lost, strict=True):
+        habit = (lost - unit) / free if free else float(is_well_known)
+        yield min(max(chance, habit, _LEAST), _MOST)
+
+
 class Outlook:
     def __init__(self, tally: Tally, unit: float, usual: Sequence[float] | None) -> None:
         """`usual` is None for a machine whose policy never evicts."""
-        usual = usual or _DEDICATED
-        bands = [round(math.log(chance, _BAND_RATIO)) for chance in usual]
-        seen: defaultdict[int, float] = defaultdict(lambda: _LIKE_THE_POOL * unit)
-        expected = seen.copy()
-        for band, chance, free, lost in zip(bands, usual, tally.free, tally.lost, strict=True):
-            seen[band] += lost
-            expected[band] += free * chance
-        chances = (
-            max(chance * seen[band] / expected[band], (lost - unit) / free if free else 0.0, _LEAST)
-            for band, chance, free, lost in zip(bands, usual, tally.free, tally.lost, strict=True)
-        )
-        self._hazard = [-math.log1p(-min(chance, _MOST)) for chance in chances]
+        self._hazard = [-math.log1p(-chance) for chance in _chances(tally, unit, usual or _DEDICATED)]
         self._summed = [0.0, *accumulate(self._hazard)]
         within_a_week = sum(
             math.exp(-before) * -math.expm1(-hazard) / hazard

@@ -15,7 +15,9 @@ class Platforms:
 
     def note(self, machines: Iterable[Machine], now: float) -> None:
         for machine in machines:
-            if machine.lost_at is None and isinstance(platform := machine.ad.get("CheckpointPlatform"), str):
+            if machine.lost_at is None and isinstance(
+                platform := machine.ad.evaluate("CheckpointPlatform", now=0), str
+            ):
                 if (before := self._by_machine.get(machine.id)) and before[0] != platform:
                     self._upgraded.add(before[0])
                 self._by_machine[machine.id] = platform, now

@@ -51,13 +51,14 @@ def _arrivals(store: Store, opens: float, ends: float) -> Iterator[Arrival]:
             continue
         if cluster.submitted < opens:
             return
-        if runs := list(store.jobs.runs(number, 0, LAST_PROC, [State.SUCCEEDED])):
+        ended = store.jobs.runs(number, 0, LAST_PROC, [State.SUCCEEDED, State.FINISHED])
+        if runs := [run for run in ended if run.job.exit and run.job.exit.succeeded]:
             ad = cluster.ad(runs[0].first, runs[0].job)
-            stated = ad.evaluate("ExpectedRuntime", now=0)
+            said = ad.evaluate("ExpectedRuntime", now=0)
             runtimes = [
                 max(job.total.wall if job.checkpoints else job.since - (job.last_start or job.since), 1.0)
                 for _, _, job in runs
             ]
             cpus = runs[0].job.resources.cpus
-            stated = stated if isinstance(stated, int) else None
+            stated = said if isinstance(said, int) else None
             yield Arrival(cluster.submitted, cluster.owner, stated, runtimes, cpus, can_resume(ad))

@@ -29,7 +29,8 @@ _COMPARED = (
 
 def trials_of(configs: tuple[Path, ...], *, compare: bool, checkpoints: bool) -> list[Trial]:
     trials = []
-    for files, variant in product([(path,) for path in configs] or [()], _COMPARED if compare else [Trial("")]):
+    each_file: list[tuple[Path, ...]] = [(path,) for path in configs]
+    for files, variant in product(each_file or [()], _COMPARED if compare else [Trial("")]):
         name = " ".join([*(path.name for path in files), variant.name]).strip() or "as configured"
         trials.append(Trial(name, files, variant.overrides, Checkpoints() if checkpoints else variant.checkpoints))
         configuration(trials[-1], "STARTD").check()

@@ -5,12 +5,13 @@ import secrets
 import pytest
 
 from fallow.classad import ClassAd, parse
+from fallow.config import detected
 from fallow.moment import Moment
 from fallow.submit import read_submit
 from fallow.wire import PROTOCOL, api
 from fallow.wire.ads import pack
-from fallow.wire.jobs import Exit, Resources
-from fallow.wire.machine import Advert, Ended, Exited, Hello, Start
+from fallow.wire.jobs import Exit, Resources, Usage
+from fallow.wire.machine import Advert, Ended, Exited, Hello, Interrupted, Start
 from manager.decide.rules import Rules
 from manager.deliveries import courier_of
 from manager.pool import Pool
@@ -21,7 +22,7 @@ RULES = Rules(
     lease=1200,
     sweep_interval=10,
     most_jobs=10**7,
-    patience=5 * 86400,
+    patience=7 * 86400,
     hopeless_evictions=5,
     hopeless_waste=86400,
     bench_time=600,
@@ -43,6 +44,7 @@ class Stage:
         self.folder, self.now = folder, Moment(1_800_000_000.0, 1000.0)
         self.store = Store(folder)
         self.pool = Pool(self.store, RULES, self.now)
+        self.platform = {"Arch": detected.arch(), "OpSys": detected.opsys()}
 
     def restart(self):
         self.store.commit()
@@ -50,14 +52,13 @@ class Stage:
         self.store = Store(self.folder)
         self.pool = Pool(self.store, RULES, self.now)
 
-    def submit(self, commands="", queue="queue", user="ada"):
+    def submit(self, commands="", queue="queue", user="ada", **more):
         (path := self.folder / "job.sub").write_text(
             f"executable = /bin/true\ntransfer_executable = false\n{commands}\n{queue}"
         )
         template = read_submit(str(path), folder=self.folder, environ={}).template
-        self.platform = {"Arch": template.arch, "OpSys": template.opsys}
         number = self.pool.submissions.reserve(user, api.Reserve(secrets.token_hex(16), COURIER), self.now.wall).cluster
-        self.pool.submissions.commit(user, api.Commit(number, template, {}, 1), self.now.wall)
+        self.pool.submissions.commit(user, api.Commit(number, template, {}, 1, **more), self.now.wall)
         return number
 
     def connect(self, name, cpus=1, claims=(), **expressions):
@@ -70,6 +71,13 @@ class Stage:
 
     def exit(self, machine, attempt, status=0, **more):
         self.tell(machine, Ended(attempt, Exited(Exit(status)), started=True, **more))
+
+    def evict(self, machine, attempt, seconds, **more):
+        self.tell(machine, Ended(attempt, Interrupted("evicted"), True, Usage(seconds, seconds), **more))
+
+    def started(self):
+        """The attempts that a round of matching starts, by machine."""
+        return {machine: start.claim.attempt for machine, start in self.sent()}
 
     def sent(self, kind=Start):
         """(machine, message) for what a round of matching sends."""
@@ -92,9 +100,12 @@ class Stage:
         action = api.Action(api.Verb(verb), api.Selection((api.JobRange(*jobs),)), "test")
         return self.pool.act(user, action, finish(self.pool.targets(user, action, self.now)), self.now)
 
-    def states(self, cluster, user="ada"):
+    def jobs(self, cluster, user="ada"):
         query = api.Query(api.Selection((api.JobRange(cluster),)))
-        return [job.state.value for job in finish(self.pool.views.page(user, query, self.now)).jobs]
+        return finish(self.pool.views.page(user, query, self.now)).jobs
+
+    def states(self, cluster, user="ada"):
+        return [job.state.value for job in self.jobs(cluster, user)]
 
     def deliver(self, user="ada"):
         """The entries that the courier is given, which it confirms."""
