@@ -11,6 +11,7 @@ from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Step
 from manager.deliveries import Deliveries
 from manager.dispatch import Dispatch
+from manager.outlooks import Outlooks
 from manager.queue import Queue
 from manager.store import Store
 from manager.store.jobs import Run
@@ -35,8 +36,10 @@ class Pool:
         self.deliveries = Deliveries(store, self.queue, now)
         self.submissions = Submissions(store, self.queue, rules.most_jobs)
         self.views = Views(store, self.queue, self.dispatch, self.deliveries)
+        self.outlooks = Outlooks(store, self.dispatch.fleet)
 
     def tick(self, now: Moment) -> None:
+        self.outlooks.note_machines(now)
         self.dispatch.tick(now)
         if now.steady - self._swept >= self._rules.sweep_interval:
             self._swept = now.steady

@@ -9,6 +9,7 @@ from fallow.wire.jobs import IN_QUEUE, State
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change
 from manager.decide.waiting import Waiting
+from manager.programs import note_end
 from manager.store import Store
 from manager.store.jobs import Run
 
@@ -60,6 +61,7 @@ class Queue:
             self.waiting.remove(cluster.id, run.first, run.last)
         self._write(cluster, Run(run.first, run.last, change.job), change)
         if change.job.state not in IN_QUEUE:
+            note_end(self._store, cluster, run.first, change.job)
             self._store.files.release_jobs(cluster.id, run.first, run.last)
             if not any(cluster.tally[state] for state in IN_QUEUE):
                 self._close(cluster, change.job.since)

@@ -2,14 +2,14 @@
 
 import click
 
-from fallow.cli import control, listings, pools, submit
+from fallow.cli import control, lint, listings, pools, submit
 from fallow.command import run_group
 
 fallow = click.version_option(package_name="fallow")(
     click.Group(
         "fallow",
         help="Run batch jobs on machines that nobody is using.",
-        commands=[*submit.COMMANDS, *listings.COMMANDS, *control.COMMANDS, *pools.COMMANDS],
+        commands=[*submit.COMMANDS, *lint.COMMANDS, *listings.COMMANDS, *control.COMMANDS, *pools.COMMANDS],
     )
 )
 

@@ -1,6 +1,8 @@
 """`fallow submit`, `wait` and `fetch`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -12,26 +14,51 @@ from fallow.client.naming import job_range
 from fallow.client.pool import Pool, find_pool
 from fallow.command import one_line, tell
 from fallow.errors import FallowError
-from fallow.submit import Cluster
+from fallow.submit import Submission
 from fallow.wire import api
 from fallow.wire.api import JobRange, Selection
 from fallow.wire.jobs import IN_QUEUE, State
 
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def file_options(function: Function) -> Function:
+    """Those that `fallow lint` has too."""
+    for option in (
+        click.option("--silence", multiple=True, metavar="RULES", help="Give no advice by these rules, or by `all`."),
+        click.option(
+            "--append", "-a", "appends", multiple=True, metavar="LINE", help="Add a line before each queue statement."
+        ),
+        click.argument("definitions", nargs=-1, metavar="[NAME=VALUE]..."),
+    ):
+        function = option(function)
+    return function
+
+
+def read_file(file: str, definitions: tuple[str, ...], appends: tuple[str, ...], name: str | None = None) -> Submission:
+    if strays := [word for word in definitions if "=" not in word]:
+        raise click.UsageError(f"Name one submit file. After it, {strays[0]} would have to be NAME=VALUE.")
+    return submitting.read(file, defines=definitions, appends=appends, batch_name=name)
+
 
 @click.command()
 @click.argument("file")
-@click.argument("definitions", nargs=-1, metavar="[NAME=VALUE]...")
+@file_options
 @click.option("--wait", "waits", is_flag=True, help="Wait for the jobs, and exit non-zero unless all succeed.")
-@click.option(
-    "--append", "-a", "appends", multiple=True, metavar="LINE", help="Add a line before each queue statement."
-)
+@click.option("--trial", is_flag=True, help="Run one job first, and release the rest if it succeeds.")
 @click.option("--name", help="The batch name.")
-def submit(file: str, definitions: tuple[str, ...], waits: bool, appends: tuple[str, ...], name: str | None) -> int:
+def submit(
+    file: str,
+    definitions: tuple[str, ...],
+    appends: tuple[str, ...],
+    silence: tuple[str, ...],
+    waits: bool,
+    trial: bool,
+    name: str | None,
+) -> int:
     """Queue the jobs of a submit file, or of standard input if FILE is -."""
-    if strays := [word for word in definitions if "=" not in word]:
-        raise click.UsageError(f"Name one submit file. After it, {strays[0]} would have to be NAME=VALUE.")
-    template = submitting.read(file, defines=definitions, appends=appends, batch_name=name)
-    if not Cluster(template, 1).size:
+    adviser = submitting.advise(read_file(file, definitions, appends, name), silence)
+    if not adviser.cluster.size:
         raise FallowError(f"{file} makes no jobs: its queue statement has a count of 0, or no items.")
     pool = find_pool(submitting=True)
     with progress_bar() as show:
@@ -41,7 +68,7 @@ def submit(file: str, definitions: tuple[str, ...], waits: bool, appends: tuple[
                 show(sent.done, sent.total, f"sending {sent.total / 2**20:,.1f} MiB of input")
 
         try:
-            accepted = submitting.submit(pool, template, on_progress)
+            accepted = submitting.submit(pool, adviser, trial=trial, on_progress=on_progress)
         except KeyboardInterrupt:
             tell("Interrupted. Nothing is queued, unless the submit had just finished: `fallow queue` shows which.")
             raise

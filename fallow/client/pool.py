@@ -65,7 +65,7 @@ def is_set_up() -> bool:
     return bool(os.environ.get(POOL_VARIABLE) or saved_login() or places.personal_pool().folder.exists())
 
 
-def find_pool(*, submitting: bool = False) -> Pool:
+def find_pool(*, submitting: bool = False, start: bool = True) -> Pool:
     config = load()
     if folder := os.environ.get(POOL_VARIABLE):
         local = LocalPool(Path(folder))
@@ -80,6 +80,8 @@ def find_pool(*, submitting: bool = False) -> Pool:
     running = local_pools.hold(local)
     if not running and _agent_is_installed():
         raise FallowError(f"This machine belongs to a pool, but you have not logged in. {_HOW_TO_LOG_IN}")
+    if not running and not start:
+        raise FallowError("No pool is configured, and no personal pool is running.")
     if submitting or not running:
         tell("No pool is configured, so this uses a personal pool on this machine. `fallow login` joins a shared one.")
     if not running:

@@ -1,15 +1,19 @@
 """A submit, from the command's side: the file is read here, where its folder and its environment are."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from fallow.client.advising import Adviser
 from fallow.client.courier.calling import Accepted, Sent, Submit
 from fallow.client.pool import Pool
-from fallow.command import tell
+from fallow.command import one_line, tell
 from fallow.config import load, settings
 from fallow.errors import FallowError
-from fallow.submit import Template, read_submit
+from fallow.submit import Submission, read_submit
+from fallow.submit.advice import UNTRIED_PROGRAM, Advice
+from fallow.wire.outlook import Outlook
 
 
 def read(
@@ -19,13 +23,12 @@ def read(
     appends: Sequence[str] = (),
     queue: str | None = None,
     batch_name: str | None = None,
-) -> Template:
-    """Warnings go to standard error."""
+) -> Submission:
     try:
         folder = Path.cwd()
     except FileNotFoundError as error:
         raise FallowError("The current folder has been deleted. Change to one that exists.") from error
-    template, warnings = read_submit(
+    return read_submit(
         path,
         folder=folder,
         environ=os.environ,
@@ -35,10 +38,57 @@ def read(
         batch_name=batch_name,
         domain=load().get(settings.FILESYSTEM_DOMAIN),
     )
-    for warning in warnings:
-        tell(f"WARNING: {warning}")
-    return template
 
 
-def submit(pool: Pool, template: Template, on_progress: Callable[[Sent], None] = lambda sent: None) -> Accepted:
-    return pool.courier.call(Submit(os.urandom(16).hex(), template), on_progress)
+def advise(submission: Submission, silence: Sequence[str]) -> Adviser:
+    """Say, on standard error, all that needs no pool."""
+    adviser = Adviser(submission, silence)
+    with _dispensable():
+        _say(adviser.on_lines())
+        _say(adviser.on_jobs())
+    return adviser
+
+
+def submit(
+    pool: Pool, adviser: Adviser, *, trial: bool = False, on_progress: Callable[[Sent], None] = lambda sent: None
+) -> Accepted:
+    """The pool's advice is said as soon as it comes, so there is time to interrupt a long upload."""
+    inquiry = None
+    if trial:
+        adviser.silence(UNTRIED_PROGRAM)
+    with _dispensable():
+        inquiry = adviser.inquiry
+
+    def on_report(report: Sent | Outlook) -> None:
+        nonlocal inquiry
+        if isinstance(report, Sent):
+            on_progress(report)
+        elif inquiry:
+            with _dispensable():
+                _say(adviser.heeded(inquiry.advice(report)))
+            inquiry = None  # a courier that takes over from a dead one asks again
+
+    request = Submit(os.urandom(16).hex(), adviser.cluster.template, trial, inquiry.question if inquiry else None)
+    accepted = pool.courier.call(request, on_report)
+    if trial and accepted.size > 1:
+        tell(
+            "One job runs first, as a trial. The others are held until it succeeds; "
+            f"`fallow release {accepted.cluster}` lets them go without it."
+        )
+    return accepted
+
+
+def _say(found: Iterable[Advice]) -> None:
+    for each in found:
+        tell("WARNING: " + "\n".join(map(one_line, each.lines())))
+
+
+@contextmanager
+def _dispensable() -> Iterator[None]:
+    """A failure to give advice never stops a submit."""
+    try:
+        yield
+    except FallowError:
+        pass  # a mistake in a job, which the submit's own checks report
+    except Exception as error:
+        tell(f"WARNING: some advice is missing, because looking for it failed: {error!r}")

@@ -10,20 +10,26 @@ from fallow.client import submitting
 from fallow.client.pool import find_pool
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.errors import FallowError
-from fallow.submit import Cluster
+from fallow.submit import Cluster, Submission
 
 _MOST_DOTS = 1000
 
+OPERANDS = "[NAME=VALUE]... [FILE | -]"
+FILE_FLAGS = (
+    Flag("append", 1, "add this line before each queue statement", ("LINE",)),
+    Flag("queue", 1, "queue this way; the file then has no queue statement", ("WORDS...",)),
+    Flag("file", 1, "the submit file", ("FILE",)),
+    Flag("silence", 2, "give no advice by these rules, or by all", ("RULES",)),
+)
 _COMMAND = Command(
     "condor_submit",
-    "[NAME=VALUE]... [FILE | -]",
+    OPERANDS,
     "Queue the jobs of a submit file, or of standard input.",
     (
         Flag("terse", 3, "print only the first and the last job"),
-        Flag("append", 1, "add this line before each queue statement", ("LINE",)),
-        Flag("queue", 1, "queue this way; the file then has no queue statement", ("WORDS...",)),
+        *FILE_FLAGS,
+        Flag("trial", 3, "run one job first, and release the rest if it succeeds"),
         Flag("batch-name", 1, "the name under which the jobs are listed", ("NAME",)),
-        Flag("file", 1, "the submit file", ("FILE",)),
         Flag("dry-run", 3, "queue nothing, and write the jobs' ads to this file, or - for standard output", ("FILE",)),
         Flag("json", 2, "with -dry-run, as JSON, with each job's argv and env"),
         Flag("spool", 2, "accepted: inputs are always sent at once"),
@@ -36,27 +42,31 @@ def main() -> int:
     return _COMMAND.run(_run, sys.argv[1:])
 
 
-def _run(line: CommandLine) -> int:
+def read_file(line: CommandLine) -> Submission:
     files = [*line.values("file"), *(word for word in line.words if "=" not in word)]
     if len(files) > 1:
         raise FallowError(f"Name one submit file, not {len(files)}: {', '.join(files)}.")
-    template = submitting.read(
+    return submitting.read(
         files[0] if files else "-",
         defines=[word for word in line.words if "=" in word],
         appends=line.values("append"),
         queue=" ".join(line.values("queue")) if line.has("queue") else None,
         batch_name=line.last("batch-name"),
     )
+
+
+def _run(line: CommandLine) -> int:
+    adviser = submitting.advise(read_file(line), line.values("silence"))
+    cluster = adviser.cluster
     if (target := line.last("dry-run")) is not None:
-        cluster = Cluster(template, 1)
         _check(cluster)
         with contextlib.nullcontext(sys.stdout) if target == "-" else open(target, "w", encoding="utf-8") as out:
             (_write_json if line.has("json") else _write_ads)(cluster, out)
         return 0
-    if not Cluster(template, 1).size:
+    if not cluster.size:
         print("Submitting job(s)\n0 job(s) submitted.")
         return 0
-    accepted = submitting.submit(find_pool(submitting=True), template)
+    accepted = submitting.submit(find_pool(submitting=True), adviser, trial=line.has("trial"))
     if line.has("terse"):
         print(f"{accepted.cluster}.0 - {accepted.cluster}.{accepted.size - 1}")
     else:

@@ -1,11 +1,11 @@
 """HTCondor's submit files. `read_submit` makes a template once, and a `Cluster` makes any of its jobs on demand.
 
-    template, warnings = read_submit("job.sub", folder=Path.cwd(), environ=os.environ)
+    template = read_submit("job.sub", folder=Path.cwd(), environ=os.environ).template
     cluster = Cluster(template, 1)
     cluster.check()
     cluster.spec(0), cluster.ad(0)
 
-Reading (reading, queue, items, tables, advice, misreadings) does I/O. The way from a template to a job is pure:
+Reading (reading, queue, items, tables, proofreading, misreadings) does I/O. The way from a template to a job is pure:
 scope finds the macros, variation sees what differs between jobs, commands converts each value, rules combines them,
 and plan keeps the result.
 """

@@ -1,157 +1,209 @@
-"""Warnings about a submit file that can be queued, but probably does not say what its writer meant."""
+"""The one table of rules for advice on a submit file. `fallow lint --rules` and docs/advice.md are made from it."""
 
-import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from fallow.macros import MacroError, Origin
+from fallow.macros import Origin
 from fallow.macros.errors import quoted
-from fallow.macros.syntax import parse
-from fallow.submit import commands
-from fallow.submit.commands import BY_NAME, Command
-from fallow.submit.misreadings import doubt_about_rows
-from fallow.submit.scope import AUTOMATIC
-from fallow.submit.template import Definition, Queue, Template
-from fallow.submit.values import RETRY_SIZES, nearest
-from fallow.submit.variation import Mention, walk
+from fallow.submit.values import nearest
 
-AUTOMATIC_ORIGIN = Origin("an automatic macro", 0)
-
-_MAX_WARNINGS = 100
-_PATHS = ("output", "error", "log")
-_SMALLEST_PLAUSIBLE = {"request_memory": (16, "MiB"), "request_disk": (128, "KiB")}
-_BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
-_MATCH_TIME = "Fallow does not fill in $$() from the machine yet, so the job gets it as written."
+SILENCE = "SilenceAdvice"
+"""The attribute that names the rules to silence. HTCondor takes it for one more of the user's own."""
+ALL = "all"
 
 
-def rewrite(line: str) -> str:
-    """How to write a line that is neither a definition nor a queue statement."""
-    name, equals, value = line.partition("=")
-    if equals and (joined := "_".join(re.split(r"[\s-]+", name.strip()))).lower() in BY_NAME:
-        return f"Write {quoted(f'{joined} = {value.strip()}')}."
-    first, *rest = re.split(r"[\s:]+", line, maxsplit=1)
-    if first.lower() in BY_NAME:
-        return f"Write {quoted(f'{first} = ' + ''.join(rest))}."
-    if nearest(first, ["queue"]):
-        return "Did you mean `queue`?"
-    return "Write `name = value`, with no spaces in the name, or start the line with # to make it a comment."
+class Rule(NamedTuple):
+    name: str
+    finds: str
+    reason: str
+    fix: str
+    needs_pool: bool
+
+    def at(self, origin: Origin, problem: str, fix: str | None = None) -> "Advice":
+        """`fix` is for one that is more exact than the rule's."""
+        return Advice(self, origin, problem, fix or self.fix)
 
 
-def warnings(template: Template, used: set[str], after_last: Sequence[Definition]) -> list[str]:
-    """`used` holds the macros that were looked up while the file was being read."""
-    found: dict[str, str] = {}
-    for subject, origin, message in _Review(template, used).findings(after_last):
-        found.setdefault(subject, f"{origin}: {message}")
-        if len(found) == _MAX_WARNINGS:
-            break
-    return list(found.values())
+class Advice(NamedTuple):
+    rule: Rule
+    origin: Origin
+    problem: str
+    fix: str
+
+    def lines(self) -> tuple[str, str]:
+        return f"{self.origin}: {self.problem} [{self.rule.name}]", f"  {self.rule.reason} {self.fix}"
 
 
-_Finding = tuple[str, Origin, str]
-"""What it is about, so that it is said once; where; and what to say."""
+RULES: dict[str, Rule] = {}
 
 
-class _Review:
-    def __init__(self, template: Template, used: set[str]) -> None:
-        self._queues = template.queues
-        self._definitions = [definition for queue in template.queues for definition in queue.definitions]
-        self._defined = {definition.name.lower() for definition in self._definitions}
-        self._defined.update(name.lower() for queue in template.queues for name in queue.variables)
-        self._used = set(used)
-        self._fragments: set[tuple[str, ...]] = set()
-        """For each name that is made by macros, its literal pieces."""
-        self._undefined: dict[str, Origin] = {}
-        for definition in self._definitions:
-            self._note_uses(definition.value, Origin(definition.file, definition.line))
-        for queue in template.queues:
-            for row in io.BytesIO(queue.rows if b"$" in queue.rows else b""):
-                self._note_uses(row.decode(), Origin(queue.file, queue.line))
-
-    def _note_uses(self, text: str, origin: Origin) -> None:
-        if "$" not in text:
-            return
-        with suppress(MacroError):  # reported, with more to go on, when a job is made
-            for found in walk(parse(text)):
-                if not isinstance(found, Mention):
-                    continue
-                if isinstance(found.name, str):
-                    self._used.add(found.name)
-                    if not (found.examined or found.name in self._defined or found.name in AUTOMATIC):
-                        self._undefined.setdefault(found.name, origin)
-                else:
-                    self._fragments.add(tuple(part.strip().lower() for part in found.name if isinstance(part, str)))
-
-    def _is_used(self, name: str) -> bool:
-        return name in self._used or any(all(piece in name for piece in pieces) for pieces in self._fragments)
-
-    def findings(self, after_last: Sequence[Definition]) -> Iterator[_Finding]:
-        seen: set[str] = set()
-        for queue in self._queues:
-            for definition in queue.definitions:
-                origin = Origin(definition.file, definition.line)
-                if origin != AUTOMATIC_ORIGIN:
-                    yield from self._definition(definition.name, definition.value, origin, seen)
-            yield from self._items(queue)
-        for name, origin in islice(self._undefined.items(), _MAX_WARNINGS):
-            guess = nearest(name, [*AUTOMATIC, *islice(self._defined, 1000)])
-            fix = f"Did you mean $({guess})?" if guess else f"Define it, or write $({name}:) if that is intended."
-            yield f"$({name})", origin, f"$({name}) is not defined, so it is empty. {fix}"
-        for definition in after_last:
-            message = f"`{definition.name}` comes after the last queue statement, so it has no effect. Move it up."
-            yield f"late {definition.name}", Origin(definition.file, definition.line), message
-
-    def _definition(self, written: str, value: str, origin: Origin, seen: set[str]) -> Iterator[_Finding]:
-        name = written.lower()
-        command = commands.find(written)
-        if "$$(" in value:
-            yield "$$", origin, _MATCH_TIME
-        if command and value:
-            yield from _command(command, value, origin)
-            preferred = next(each for each in command.names if each.lower() in self._defined)
-            if preferred.lower() != name and not self._is_used(name):
-                yield name, origin, f"`{written}` and `{preferred}` are the same command, and `{preferred}` wins."
-        elif not command and name not in seen and not self._is_used(name):
-            seen.add(name)
-            guess = (name.startswith("request_") and commands.misspelt_request(name)) or nearest(name, BY_NAME)
-            fix = f"Did you mean `{BY_NAME[guess].name}`?" if guess else "Remove it, or check its spelling."
-            yield name, origin, f"`{written}` is not a command and is not used as a macro, so it has no effect. {fix}"
-
-    def _items(self, queue: Queue) -> Iterator[_Finding]:
-        origin = Origin(queue.file, queue.line)
-        for variable in queue.variables:
-            if (command := commands.find(variable)) and not command.honoured:
-                yield from _command(command, "$(item)", origin)
-        if queue.rows and not any(commands.find(name) or self._is_used(name.lower()) for name in queue.variables):
-            name = queue.variables[0]
-            yield f"unused {name}", origin, f"nothing uses the items. Write $({name}) where each one should go."
-        if b"$$(" in queue.rows:
-            yield "$$", origin, _MATCH_TIME
-        if queue.rows and (doubt := doubt_about_rows(queue)):
-            yield f"rows {origin}", origin, doubt
+def _rule(name: str, finds: str, reason: str, fix: str, *, needs_pool: bool = False) -> Rule:
+    return RULES.setdefault(name, Rule(name, finds, reason, fix, needs_pool))
 
 
-def _command(command: Command, value: str, origin: Origin) -> Iterator[_Finding]:
-    name = command.name
-    if not command.honoured and value.lower() not in command.harmless:
-        yield name, origin, f"Fallow does not act on `{name}` yet, so the jobs run as if it were not there."
-    if commands.is_attribute(name) and (meant := _BEHIND_ATTRIBUTE.get(command.attribute.lower())):
-        yield name, origin, f"+{command.attribute} changes the job's ad, but not how it runs. Use `{meant}`."
-    if name == "when_to_transfer_output" and value.lower() == "on_success":
-        yield name, origin, "Fallow does not act on ON_SUCCESS yet, so outputs come back from failed jobs too."
-    if name in _SMALLEST_PLAUSIBLE and re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?", value):
-        smallest, unit = _SMALLEST_PLAUSIBLE[name]
-        if 0 < float(value) <= smallest:
-            yield name, origin, f"`{name} = {value}` asks for only {value} {unit}. Add a unit, as in {value}GB."
-    if name in _SMALLEST_PLAUSIBLE and (retries := RETRY_SIZES.fullmatch(value)):
-        yield name, origin, f"Fallow does not retry with a larger `{name}` yet, so the jobs ask for {retries[1]}."
-    if command.textual and value[0] in "\u201c\u201e\u2018":
-        yield f"quote {name}", origin, f"`{name}` starts with a curly quote, which is ordinary text. Type a plain one."
-    if name in _PATHS and value.startswith(("~/", '"')) and value != '""':
-        fix = "Write $ENV(HOME) for your home folder" if value[0] == "~" else "Leave the quotes out, even round spaces"
-        yield f"path {name}", origin, f"the {value[0]} in `{name}` is taken as part of the name. {fix}."
-    if name == "transfer_output_files" and "*" in value:
-        yield f"* {name}", origin, f"patterns in `{name}` are not expanded. Name a folder, or leave the line out."
-    if command.textual and name != "shell" and value[0] != '"' and re.search(r"\s#(\s|$)", value):
-        yield f"# {name}", origin, f"the # and what follows it are part of `{name}`. A comment needs its own line."
+def rule_names(text: str) -> list[str]:
+    return re.findall(r"[^\s,;\"{}]+", text.partition("#")[0].lower().replace("_", "-"))
+
+
+def unknown_rules(names: list[str], origin: Origin) -> Iterator[Advice]:
+    for name in names:
+        if name != ALL and name not in RULES:
+            guess = nearest(name, RULES)
+            yield UNKNOWN_RULE.at(origin, f"no rule is called {quoted(name)}.", guess and f"Did you mean `{guess}`?")
+
+
+LONG_JOB = _rule(
+    "long-job",
+    "A job that keeps no checkpoint, and takes longer than the pool's machines stay free.",
+    "An evicted job starts again from the beginning, so it may never end.",
+    "Add `checkpoint = true`, have the program save its own state, or divide the work into shorter jobs.",
+    needs_pool=True,
+)
+UNTRIED_PROGRAM = _rule(
+    "untried-program",
+    "1,000 jobs or more of a program that has never succeeded for you in this pool.",
+    "One mistake would fail them all.",
+    "Submit with `fallow submit --trial`, which runs one job and releases the rest if it succeeds.",
+    needs_pool=True,
+)
+NO_MACHINE = _rule(
+    "no-machine",
+    "A request or a requirement that no machine meets, even of those that are in use or switched off.",
+    "The jobs would wait for ever.",
+    "Ask for less, or correct `requirements`. `fallow status` lists the machines.",
+    needs_pool=True,
+)
+UNLIKE_EARLIER_RUNS = _rule(
+    "unlike-earlier-runs",
+    "A request for memory, disk or CPUs that is far from what the program's earlier runs used.",
+    "A job that outgrows its request is held, and one that asks for too much fits fewer machines.",
+    "Ask for a little more than the runs used.",
+    needs_pool=True,
+)
+NO_LOG = _rule(
+    "no-log",
+    "Jobs without a `log`.",
+    "The log is your record of where a job ran and why it stopped, and `condor_wait` reads it.",
+    "Add `log = job.log`. All the jobs can share it.",
+)
+SHARED_OUTPUT = _rule(
+    "shared-output",
+    "Several jobs whose output, error or named result goes to one file.",
+    "Each job's file replaces the one before it.",
+    "Put $(Process) in the name.",
+)
+IMPLAUSIBLE_UNITS = _rule(
+    "implausible-units",
+    "An amount of memory, disk or time so small or so large that its unit is probably wrong.",
+    "Without a unit, memory counts MiB, disk KiB and time seconds.",
+    "Write the unit that you mean, as in 2GB or 14h.",
+)
+WRONG_SYSTEM = _rule(
+    "wrong-system",
+    "A program for another operating system or processor than the jobs ask for.",
+    "The machines could not start it.",
+    "Build it for the pool's machines, or ask for its own kind in `requirements`.",
+)
+NO_SHEBANG = _rule(
+    "no-shebang",
+    "A script that does not start with a `#!` line.",
+    "Linux learns from that line what runs the script, and cannot start it without.",
+    "Make a line such as `#!/bin/sh` the very first.",
+)
+LOCAL_PATH = _rule(
+    "local-path",
+    "A path, in the arguments, the environment or the script, that will not exist on another machine.",
+    "A job runs in an empty folder, which gets only the files that are sent with it.",
+    "List the file in `transfer_input_files` and use its name alone, or run in place: `should_transfer_files = NO`.",
+)
+MISSPELT_COMMAND = _rule(
+    "misspelt-command",
+    "A name that is nearly a command's.",
+    "An unknown name only defines a macro.",
+    "Correct the spelling.",
+)
+UNUSED_MACRO = _rule(
+    "unused-macro",
+    "A name that is neither a command nor used as a macro.",
+    "The line has no effect.",
+    "Remove it, or check its spelling.",
+)
+UNDEFINED_MACRO = _rule(
+    "undefined-macro",
+    "A `$(name)` that has no value.",
+    "It is replaced by nothing.",
+    "Define it, or write $(name:) if that is intended.",
+)
+IGNORED_COMMAND = _rule(
+    "ignored-command",
+    "A command or a value of HTCondor's that Fallow does not act on.",
+    "The jobs will not do all that the file says.",
+    "Remove it, unless the file is for HTCondor too.",
+)
+OVERRIDDEN_COMMAND = _rule(
+    "overridden-command",
+    "One command under two of its names.",
+    "Only one of the values counts.",
+    "Keep one of the lines.",
+)
+AD_ONLY = _rule(
+    "ad-only",
+    "A `+Attribute` in the place of a command.",
+    "It changes the job's ad, but not how the job runs.",
+    "Use the command.",
+)
+TAKEN_LITERALLY = _rule(
+    "taken-literally",
+    "A `~`, `*`, `#` or quote that is only text where it stands.",
+    "No shell reads a submit file.",
+    "Write the value out plainly.",
+)
+AFTER_QUEUE = _rule(
+    "after-queue",
+    "A line below the last `queue` statement.",
+    "Jobs are made from the lines above it.",
+    "Move the line up.",
+)
+NO_QUEUE = _rule(
+    "no-queue",
+    "A file without a `queue` statement.",
+    "That statement says how many jobs to make.",
+    "Add the line `queue` at the end; if it is there, remove the backslash from the end of the line above it.",
+)
+NO_JOBS = _rule(
+    "no-jobs",
+    "A `queue` statement or a pattern that gives no jobs.",
+    "Work that you expect would not be done.",
+    "Check the count, the list or the pattern.",
+)
+UNUSED_ITEMS = _rule(
+    "unused-items",
+    "A `queue` statement whose items nothing uses.",
+    "The jobs are not told which item is theirs.",
+    "Write $(Item) where each one should go.",
+)
+MISREAD_ITEMS = _rule(
+    "misread-items",
+    "A list of items with a heading, comments, quotes or separators that a plain list does not have.",
+    "Every line of a plain list is a job, and every comma and space divides it.",
+    "If a spreadsheet saved this list, read it with `from table FILE`.",
+)
+UNREADABLE_VARIABLE = _rule(
+    "unreadable-variable",
+    "An environment variable that `getenv` has to leave out.",
+    "A job's environment is UTF-8 text.",
+    "Set it in UTF-8, or unset it.",
+)
+FILE_WARNING = _rule(
+    "file-warning",
+    "A `warning :` line, or a `use` line that means nothing to Fallow.",
+    "The file's writer expected something of that line.",
+    "Act on it, or remove it.",
+)
+UNKNOWN_RULE = _rule(
+    "unknown-rule",
+    "A name to silence that is no rule's.",
+    "It silences nothing.",
+    "`fallow lint --rules` lists the names.",
+)

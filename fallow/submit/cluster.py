@@ -88,8 +88,11 @@ class Cluster:
     def origin(self, proc: int, field: str) -> Origin:
         """Where the command behind a JobSpec field was written, or the queue statement if none was."""
         _check_fields([field])
+        return self.written_at(proc, *(command.name for command in COMMANDS if command.field == field))
+
+    def written_at(self, proc: int, *names: str) -> Origin:
+        """Where the first of these commands that the job has was written, or the queue statement if it has none."""
         scope = self._plan(proc).scope
-        names = (command.name for command in COMMANDS if command.field == field)
         return scope.origin(next((name for name in names if name in scope.commands), None))
 
     def plans(self) -> Iterator[Plan]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from fallow.macros import Expander, Line, MacroError, MacroTable, Statement
 from fallow.macros.errors import quoted
 from fallow.macros.sources import logical_lines
-from fallow.submit import items, values
+from fallow.submit import advice, items, values
+from fallow.submit.advice import Advice
 from fallow.submit.scope import AUTOMATIC
 from fallow.submit.template import Definition, Queue
 
@@ -35,13 +36,13 @@ _BARE_COMMENT = re.compile(r"\s#(\s.*)?$")
 class QueueReader:
     """Raises MacroError, for the caller to place."""
 
-    def __init__(self, table: MacroTable, folder: Path, environ: Mapping[str, str], warnings: list[str]) -> None:
+    def __init__(self, table: MacroTable, folder: Path, environ: Mapping[str, str], found: list[Advice]) -> None:
         self.names: set[str] = set()
         """The macros that queue statements have used."""
         self._table = table
         self._folder = folder
         self._environ = environ
-        self._warnings = warnings
+        self._advise = found.append
 
     def read(self, text: str, statement: Statement, definitions: tuple[Definition, ...]) -> Queue:
         """`text` is what follows the word `queue`."""
@@ -60,7 +61,7 @@ class QueueReader:
             rows, selected = _select(_joined(found), selection)
         count = _count(head)
         if count == 0 or (keyword and not rows):
-            self._warnings.append(f"{origin}: this statement queues no jobs.")
+            self._advise(advice.NO_JOBS.at(origin, "this statement queues no jobs."))
         return Queue(
             file=origin.file,
             line=origin.line,
@@ -85,7 +86,8 @@ class QueueReader:
             )
         expanded += f" {keyword} {expander.expand(tail)}"
         for name in sorted(expander.undefined):
-            self._warnings.append(f"{statement.origin}: $({name}) is not defined above this line, so it is empty.")
+            problem, fix = f"$({name}) is not defined above this line.", "Define it before the queue statement."
+            self._advise(advice.UNDEFINED_MACRO.at(statement.origin, problem, fix))
         self.names |= expander.names
         if not items.is_text(expanded):
             raise MacroError("this statement is not UTF-8 text. Check the names and variables that it uses.")
@@ -127,7 +129,8 @@ class QueueReader:
         for pattern in patterns:
             names = items.matches(pattern, kind, self._folder)
             if not names:
-                self._warnings.append(f"{statement.origin}: nothing in {self._folder} matches {quoted(pattern)}.")
+                problem = f"nothing in {self._folder} matches {quoted(pattern)}."
+                self._advise(advice.NO_JOBS.at(statement.origin, problem))
             found |= dict.fromkeys(names)
         return found
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,21 +11,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fallow.config import detected
-from fallow.macros import FileError, MacroTable, Origin, Reader, Statement, located
+from fallow.macros import Expander, FileError, MacroTable, Origin, Reader, Statement, located
 from fallow.macros.errors import quoted
-from fallow.submit import advice, items
+from fallow.submit import advice, items, proofreading
+from fallow.submit.advice import Advice
 from fallow.submit.cluster import Cluster
 from fallow.submit.commands import BY_NAME
 from fallow.submit.queue import STATEMENT, QueueReader
 from fallow.submit.template import Definition, Queue, Template
 
-_COMMAND_LINE = "the command line"
+COMMAND_LINE = Origin("the command line", 0)
+_SILENCE = f"my.{advice.SILENCE.lower()}"
 
 
 class Submission(NamedTuple):
     template: Template
-    warnings: list[str]
-    """Each starts with its file and line."""
+    advice: list[Advice]
+    """What reading alone has found, whether or not it is silenced."""
+    silenced: frozenset[str]
 
 
 class _Table(MacroTable):
@@ -33,6 +37,8 @@ class _Table(MacroTable):
     def __init__(self) -> None:
         super().__init__()
         self._recent: dict[str, Definition] = {}
+        self.silenced: dict[Origin, list[str]] = {}
+        """The rules that each line silences, which holds for the whole file wherever the line is."""
 
     def define(self, name: str, value: str, origin: Origin) -> None:
         if name.lower() == "queue":
@@ -42,6 +48,8 @@ class _Table(MacroTable):
         name = f"MY.{name[1:]}" if name.startswith("+") else name
         super().define(name, value, origin)
         self._recent[name.lower()] = Definition(name, self.lookup(name) or "", *origin)
+        if name.lower() == _SILENCE:
+            self.silenced[origin] = advice.rule_names(Expander(self.lookup).expand(self.lookup(name) or ""))
 
     def take_recent(self) -> tuple[Definition, ...]:
         recent, self._recent = self._recent, {}
@@ -69,18 +77,19 @@ def read_submit(
         raise FileError(Origin(ascii(str(folder / path)), 0), "this path is not UTF-8 text. Rename the file or folder.")
     table = _Table()
     for name, value in _automatic("" if path == "-" else path).items():
-        table.define(name, items.literal(value), advice.AUTOMATIC_ORIGIN)
+        table.define(name, items.literal(value), proofreading.AUTOMATIC_ORIGIN)
     reader = Reader(table, folder, environ)
-    queue_reader = QueueReader(table, folder, environ, reader.warnings)
+    found: list[Advice] = []
+    queue_reader = QueueReader(table, folder, environ, found)
     appends, queue = _take_queue(appends, queue)
     _read_options(reader, defines)
 
     queues: list[Queue] = []
     lines = reader.read_text(items.read_standard_input(), file) if path == "-" else reader.read_file(Path(path))
-    for statement, text in _queue_statements(lines, queue, file, reader.warnings):
+    for statement, text in _queue_statements(lines, queue, file, found):
         _read_options(reader, appends)
         if batch_name is not None:
-            table.define("batch_name", batch_name, Origin(_COMMAND_LINE, 0))
+            table.define("batch_name", batch_name, COMMAND_LINE)
         with located(statement.origin):
             queues.append(queue_reader.read(text, statement, table.take_recent()))
 
@@ -93,9 +102,19 @@ def read_submit(
         seed=int.from_bytes(os.urandom(7)),
         queues=tuple(queues),
     )
-    warnings = [*reader.warnings, *advice.warnings(template, reader.names | queue_reader.names, table.take_recent())]
-    template = replace(template, environ=_environ_needed(template, environ, warnings))
-    return Submission(template, list(dict.fromkeys(warnings)))
+    late = [definition for definition in table.take_recent() if definition.name.lower() != _SILENCE]
+    found += map(_from_reader, reader.warnings)
+    found += proofreading.proofread(template, reader.names | queue_reader.names, late)
+    for origin, names in table.silenced.items():
+        found += advice.unknown_rules(names, origin)
+    template = replace(template, environ=_environ_needed(template, environ, found))
+    return Submission(template, list(dict.fromkeys(found)), frozenset().union(*table.silenced.values()))
+
+
+def _from_reader(warning: str) -> Advice:
+    if placed := re.fullmatch(r"(.*?), line ([0-9]+): (.*)", warning, re.DOTALL):
+        return advice.FILE_WARNING.at(Origin(placed[1], int(placed[2])), placed[3])
+    return advice.FILE_WARNING.at(COMMAND_LINE, warning.partition(": ")[2])
 
 
 def _automatic(submit_file: str) -> dict[str, str]:
@@ -122,44 +141,42 @@ def _take_queue(appends: Sequence[str], queue: str | None) -> tuple[list[str], s
         elif queue is None:
             queue = found[1]
         else:
-            raise FileError(Origin(_COMMAND_LINE, 0), "there are two queue statements here. Give only one.")
+            raise FileError(COMMAND_LINE, "there are two queue statements here. Give only one.")
     return others, queue
 
 
 def _read_options(reader: Reader, lines: Sequence[str]) -> None:
     # One at a time, so that a backslash at the end of one does not swallow the next.
     for line in lines:
-        for statement in reader.read_text(line, _COMMAND_LINE):
+        for statement in reader.read_text(line, COMMAND_LINE.file):
             raise _not_understood(statement)
 
 
 def _queue_statements(
-    lines: Iterator[Statement], queue: str | None, file: str, warnings: list[str]
+    lines: Iterator[Statement], queue: str | None, file: str, found: list[Advice]
 ) -> Iterator[tuple[Statement, str]]:
     seen = False
     for statement in lines:
-        found = STATEMENT.fullmatch(statement.text)
-        if not found:
+        match = STATEMENT.fullmatch(statement.text)
+        if not match:
             raise _not_understood(statement)
         if queue is not None:
             raise FileError(statement.origin, "the command line has a queue statement too. Remove one of the two.")
         seen = True
-        yield statement, found[1]
+        yield statement, match[1]
     if queue is not None:
-        yield Statement(queue, Origin(_COMMAND_LINE, 0), iter(())), queue
+        yield Statement(queue, COMMAND_LINE, iter(())), queue
     elif not seen:
-        warnings.append(
-            f"{file}: there is no queue statement, so one job is queued. Add the line `queue` at the end; "
-            "if it is there, remove the backslash from the end of the line above it."
-        )
+        found.append(advice.NO_QUEUE.at(Origin(file, 0), "there is no queue statement, so one job is queued."))
         yield Statement("", Origin(file, 0), iter(())), ""
 
 
 def _not_understood(statement: Statement) -> FileError:
-    return FileError(statement.origin, f"{quoted(statement.text)} is not understood. {advice.rewrite(statement.text)}")
+    fix = proofreading.rewrite(statement.text)
+    return FileError(statement.origin, f"{quoted(statement.text)} is not understood. {fix}")
 
 
-def _environ_needed(template: Template, environ: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
+def _environ_needed(template: Template, environ: Mapping[str, str], found: list[Advice]) -> dict[str, str]:
     """Only what the jobs ask for, because an environment holds secrets and the template goes to the manager."""
     if not any(map(_mentions_environ, template.queues)):
         return {}
@@ -172,7 +189,7 @@ def _environ_needed(template: Template, environ: Mapping[str, str], warnings: li
         if names := used & unreadable:
             raise FileError(plan.scope.origin(), f"the variable {min(names)!a} is not UTF-8 text. Set it in UTF-8.")
         for name in sorted(copied & unreadable):
-            warnings.append(f"{plan.scope.origin('getenv')}: getenv leaves out {name!a}, which is not UTF-8 text.")
+            found.append(advice.UNREADABLE_VARIABLE.at(plan.scope.origin("getenv"), f"getenv leaves out {name!a}."))
         needed |= used | (copied - unreadable)
     return {name: value for name, value in usable.items() if name in needed}
 

@@ -11,6 +11,7 @@ from fallow.submit import Template
 from fallow.wire import api
 from fallow.wire.ads import PackedAd
 from fallow.wire.api import Caller, Nothing
+from fallow.wire.outlook import OUTLOOK, Outlook, Question
 from manager.deliveries import courier_of
 from manager.refusal import Refusal
 from manager.server.hub import Hub, in_steps
@@ -37,6 +38,7 @@ class People:
             answering(api.SUMMARY, hub, self._summary),
             answering(api.ACT, hub, self._act),
             answering(api.SLOTS, hub, self._slots),
+            answering(OUTLOOK, hub, self._outlook),
             Endpoint("PUT", api.FILE_PATH, Caller.USER, self._upload),
             Endpoint("GET", api.FILE_PATH, Caller.USER, self._download),
         ]
@@ -111,6 +113,9 @@ class People:
 
     async def _slots(self, user: str, _: Nothing) -> list[PackedAd]:
         return await in_steps(self._hub.pool.views.slots(clock.now()))
+
+    async def _outlook(self, user: str, question: Question) -> Outlook:
+        return await in_steps(self._hub.pool.outlooks.answer(user, question, clock.now()))
 
     async def _act(self, user: str, action: api.Action) -> api.Effect:
         targets = await in_steps(self._hub.pool.targets(user, action, clock.now()))

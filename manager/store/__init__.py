@@ -11,6 +11,8 @@ from manager.store.events import EventTable
 from manager.store.files import FileStore
 from manager.store.identity import IdentityTables
 from manager.store.jobs import JobTable
+from manager.store.machine_ads import MachineAdTable
+from manager.store.programs import ProgramTable
 
 DATABASE = "fallow.sqlite"
 
@@ -23,6 +25,8 @@ class Store:
         self.events = EventTable(self._database)
         self.files = FileStore(self._database, folder / "files")
         self.identity = IdentityTables(self._database)
+        self.programs = ProgramTable(self._database)
+        self.machine_ads = MachineAdTable(self._database)
 
     def commit(self) -> None:
         self._database.commit()

@@ -45,6 +45,14 @@ MIGRATIONS = (
     CREATE TABLE tokens (secret TEXT PRIMARY KEY, user TEXT NOT NULL, issued REAL NOT NULL);
     CREATE TABLE machines (id TEXT PRIMARY KEY, name TEXT NOT NULL, joined REAL NOT NULL);
     """,
+    """
+    CREATE TABLE programs (
+        owner TEXT NOT NULL, program TEXT NOT NULL, failures INTEGER NOT NULL, digest TEXT, successes BLOB NOT NULL,
+        PRIMARY KEY (owner, program)
+    ) WITHOUT ROWID;
+    CREATE INDEX programs_by_digest ON programs (owner, digest);
+    CREATE TABLE machine_ads (machine TEXT PRIMARY KEY, seen REAL NOT NULL, ad BLOB NOT NULL);
+    """,
 )
 
 

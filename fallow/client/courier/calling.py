@@ -16,6 +16,7 @@ from fallow.backoff import Backoff
 from fallow.errors import FallowError
 from fallow.host import host
 from fallow.submit.template import Template
+from fallow.wire.outlook import Outlook, Question
 
 SOCKET = "courier.sock"
 RECORDS = "clusters"
@@ -27,6 +28,9 @@ _TRIES = 3
 class Submit(Struct, tag=True):
     key: str
     template: Template
+    trial: bool = False
+    question: Question | None = None
+    """For advice. Its answer, if one comes, is reported before any input is sent."""
 
 
 class Fetch(Struct, tag=True):
@@ -48,6 +52,9 @@ class Accepted(Struct, tag=True):
 
 class Failed(Struct, tag=True):
     message: str
+
+
+_Reply = Sent | Outlook | Accepted | Failed
 
 
 def send(line: socket.socket, message: Struct) -> None:
@@ -91,13 +98,13 @@ class CourierLine:
             time.sleep(0.01)
         raise FallowError(f"The courier does not start. See the logs in {self._folder}.")
 
-    def call(self, request: Submit | Fetch, on_progress: Callable[[Sent], None] = lambda sent: None) -> Accepted:
+    def call(self, request: Submit | Fetch, on_report: Callable[[Sent | Outlook], None] = lambda _: None) -> Accepted:
         """A courier that dies on the way is replaced and asked again, which queues nothing twice."""
         for _ in range(_TRIES):
             with self._connect() as line, line.makefile("rb") as stream, contextlib.suppress(ConnectionError):
                 send(line, request)
-                while isinstance(reply := msgpack.decode(receive(stream), type=Sent | Accepted | Failed), Sent):
-                    on_progress(reply)
+                while isinstance(reply := msgpack.decode(receive(stream), type=_Reply), Sent | Outlook):
+                    on_report(reply)
                 if isinstance(reply, Failed):
                     raise FallowError(reply.message)
                 assert isinstance(reply, Accepted)

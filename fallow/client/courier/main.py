@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from msgspec import msgpack
@@ -154,7 +155,8 @@ class Courier:
                 except OSError as error:
                     raise FallowError("The submit was interrupted.") from error
 
-        jobs, deliverer = submitting.submit(remote, self._key, self._records, request, on_progress), self._deliverer
+        jobs = submitting.submit(remote, self._key, self._records, request, on_progress, partial(send, caller))
+        deliverer = self._deliverer
         self._has_charges = self._has_charges or self._records.has(jobs.id)
         self._nudge.set()
         if any(jobs.spec(span.start).log for span in jobs.spans):

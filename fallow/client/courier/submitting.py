@@ -1,22 +1,22 @@
 """One submit, all or nothing: every check and every file comes before the one request that queues the jobs."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable
 from http import HTTPStatus
 from itertools import islice
-from pathlib import Path
 
+from fallow.client.checking import check_jobs
 from fallow.client.courier.calling import Submit
-from fallow.client.courier.inputs import Inputs
+from fallow.client.courier.inputs import Sender
 from fallow.client.courier.records import Record, Records
 from fallow.client.remote import RefusedError, Remote, UnreachableError
 from fallow.errors import FallowError
 from fallow.macros import FileError
-from fallow.sandbox_names import output_name
 from fallow.submit import Cluster
-from fallow.submit.files import check_programs
 from fallow.wire import api
+from fallow.wire.outlook import OUTLOOK, Outlook
 
 _LOGS_TRIED = 1000
 _PATIENCE = 30.0
@@ -24,7 +24,12 @@ _PATIENCE = 30.0
 
 
 def submit(
-    remote: Remote, courier: str, records: Records, request: Submit, on_progress: Callable[[int, int], None]
+    remote: Remote,
+    courier: str,
+    records: Records,
+    request: Submit,
+    on_progress: Callable[[int, int], None],
+    on_outlook: Callable[[Outlook], None],
 ) -> Cluster:
     reservation = remote.ask(api.RESERVE, api.Reserve(request.key, courier))
     number, until, in_doubt = reservation.cluster, None, False
@@ -32,11 +37,14 @@ def submit(
         jobs = Cluster(request.template, number)
         if reservation.committed:
             return jobs
-        _check(jobs)
+        check_jobs(jobs)
+        if request.question:
+            with contextlib.suppress(FallowError, OSError):  # a submit does not depend on advice
+                on_outlook(remote.ask(OUTLOOK, request.question))
         while True:
             try:
                 if not in_doubt:
-                    commit = _prepare(remote, jobs, on_progress)
+                    commit = _prepare(remote, jobs, request.trial, on_progress)
                     records.add(number, Record(jobs.template))
                     on_progress(0, 0)  # raises if the command has been interrupted
                 in_doubt = True
@@ -59,38 +67,8 @@ def submit(
         raise
 
 
-def _check(jobs: Cluster) -> None:
-    jobs.check()
-    check_programs(jobs)
-    for span in jobs.spans:
-        spec = jobs.spec(span.start)
-        if spec.universe != "vanilla":
-            raise FileError(
-                jobs.origin(span.start, "universe"),
-                f"Fallow does not run jobs of the {spec.universe} universe yet. Use `universe = vanilla`.",
-            )
-        try:
-            for written in spec.outputs or ():
-                output_name(written)
-        except FallowError as error:
-            raise FileError(jobs.origin(span.start, "outputs"), str(error)) from error
-        for field, stream in (("stdout", spec.stdout), ("stderr", spec.stderr)):
-            if stream and (problem := _obstacle(Path(spec.folder, stream))):
-                raise FileError(
-                    jobs.origin(span.start, field), f"{stream} cannot be written: {problem}. Name another file."
-                )
-
-
-def _obstacle(path: Path) -> str | None:
-    if os.path.isdir(path):
-        return "it is a folder"
-    folder = next(folder for folder in path.parents if os.path.exists(folder))
-    return None if folder.is_dir() and os.access(folder, os.W_OK) else f"{folder} is not a folder that you may write to"
-
-
-def _prepare(remote: Remote, jobs: Cluster, on_progress: Callable[[int, int], None]) -> api.Commit:
-    inputs = Inputs(remote, jobs, on_progress)
-    inputs.send()
+def _prepare(remote: Remote, jobs: Cluster, trial: bool, on_progress: Callable[[int, int], None]) -> api.Commit:
+    inputs = Sender(remote, jobs, on_progress).send()
     for procs in islice(jobs.distinct("log"), _LOGS_TRIED):
         if log := jobs.spec(procs.start).log:
             try:
@@ -104,4 +82,4 @@ def _prepare(remote: Remote, jobs: Cluster, on_progress: Callable[[int, int], No
         if jobs.spec(procs.start).hold != bool(len(held) % 2):
             held.append(procs.start)
     held += [jobs.size] * (len(held) % 2)
-    return api.Commit(jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held))
+    return api.Commit(jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held), trial)

@@ -1,0 +1,39 @@
+"""The mistakes in a cluster's jobs for which a submit is refused, but for those in its inputs."""
+
+import os
+from pathlib import Path
+
+from fallow.errors import FallowError
+from fallow.macros import FileError
+from fallow.sandbox_names import output_name
+from fallow.submit import Cluster
+from fallow.submit.files import check_programs
+
+
+def check_jobs(jobs: Cluster) -> None:
+    jobs.check()
+    check_programs(jobs)
+    for span in jobs.spans:
+        spec = jobs.spec(span.start)
+        if spec.universe != "vanilla":
+            raise FileError(
+                jobs.origin(span.start, "universe"),
+                f"Fallow does not run jobs of the {spec.universe} universe yet. Use `universe = vanilla`.",
+            )
+        try:
+            for written in spec.outputs or ():
+                output_name(written)
+        except FallowError as error:
+            raise FileError(jobs.origin(span.start, "outputs"), str(error)) from error
+        for field, stream in (("stdout", spec.stdout), ("stderr", spec.stderr)):
+            if stream and (problem := _obstacle(Path(spec.folder, stream))):
+                raise FileError(
+                    jobs.origin(span.start, field), f"{stream} cannot be written: {problem}. Name another file."
+                )
+
+
+def _obstacle(path: Path) -> str | None:
+    if os.path.isdir(path):
+        return "it is a folder"
+    folder = next(folder for folder in path.parents if os.path.exists(folder))
+    return None if folder.is_dir() and os.access(folder, os.W_OK) else f"{folder} is not a folder that you may write to"

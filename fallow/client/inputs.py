@@ -1,0 +1,98 @@
+"""Lists a cluster's input files, and checks that each job's fit into one sandbox."""
+
+import os
+import posixpath
+import stat
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from fallow.errors import FallowError
+from fallow.macros import FileError
+from fallow.sandbox_names import INPUT_FIELDS, Source, check_amount, lay_out, named_files, sources
+from fallow.submit import Cluster, JobSpec
+from fallow.wire.files import FileRef
+
+
+class _Share(NamedTuple):
+    """What one source adds to a sandbox."""
+
+    names: frozenset[str]
+    name_bytes: int
+    size: int
+
+
+class Inputs:
+    def __init__(self, jobs: Cluster, read: Callable[[str], tuple[str, int]]) -> None:
+        """`read` gives a file's digest and size. Raises FileError for an input that cannot be sent."""
+        self.listings: dict[str, tuple[FileRef, ...]] = {}
+        self.disk = 0
+        self._read = read
+        self._shares: dict[Source, _Share] = {}
+        self._field = "inputs"
+        for procs in jobs.distinct(*INPUT_FIELDS):
+            try:
+                size = self._check(jobs.spec(procs.start))
+            except FallowError as error:
+                if type(error) is not FallowError:
+                    raise
+                raise FileError(jobs.origin(procs.start, self._field), str(error)) from error
+            self.disk = max(self.disk, -(-size // 1024))
+
+    def _check(self, spec: JobSpec) -> int:
+        """The bytes that a job takes. A large input that jobs share is not gone through again for each."""
+        shares = sorted(map(self._share, dict.fromkeys(sources(spec))), key=lambda share: len(share.names))
+        check_amount(sum(len(share.names) for share in shares), sum(share.name_bytes for share in shares))
+        smaller = [name for share in shares[:-1] for name in share.names]
+        if smaller and (len(set(smaller)) < len(smaller) or not shares[-1].names.isdisjoint(smaller)):
+            return sum(file.size for file in lay_out(spec, self._listing))
+        return sum(share.size for share in shares)
+
+    def _share(self, source: Source) -> _Share:
+        self._field = source.field
+        if (share := self._shares.get(source)) is None:
+            files = list(named_files(source, self._listing(source)))
+            names = frozenset(file.name for file in files)
+            share = _Share(names, len("".join(names).encode()), sum(file.size for file in files))
+            if len(files) > 1:
+                self._shares[source] = share
+        return share
+
+    def _listing(self, source: Source) -> tuple[FileRef, ...]:
+        if source.path not in self.listings:
+            try:
+                self.listings[source.path] = tuple(self._walk(source.path))
+            except FileNotFoundError as error:
+                fix = _fix_for_missing(source)
+                raise FallowError(f"the input {error.filename} does not exist. {fix}") from error
+            except ConnectionError:
+                raise
+            except OSError as error:
+                raise FallowError(f"the input {error.filename} cannot be read: {error.strerror}.") from error
+        return self.listings[source.path]
+
+    def _walk(self, top: str) -> Iterator[FileRef]:
+        """Links are followed: they are the student's own."""
+        pending: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
+        for name, above in pending:
+            path = posixpath.join(top, name) if name else top
+            facts = os.stat(path)
+            if name.encode(errors="replace").decode() != name:
+                raise FallowError(f"the name of the input {path!a} is not UTF-8. Rename it.")
+            if stat.S_ISREG(facts.st_mode):
+                yield FileRef(name, *self._read(path), bool(facts.st_mode & stat.S_IXUSR))
+            elif not stat.S_ISDIR(facts.st_mode):
+                raise FallowError(f"the input {path} is neither a file nor a folder. Remove it, or leave it out.")
+            elif (here := (facts.st_dev, facts.st_ino)) in above:
+                raise FallowError(f"the input {path} is a link to a folder that it is in. Remove the link.")
+            else:
+                yield FileRef(name)
+                pending += ((posixpath.join(name, entry), (*above, here)) for entry in sorted(os.listdir(path)))
+                check_amount(len(pending) - 1, 0)
+
+
+def _fix_for_missing(source: Source) -> str:
+    if "*" in source.path:
+        return "Patterns are not expanded here: list the files, or name their folder."
+    if source.field == "inputs" and os.path.isfile(source.path.partition(" ")[0]):
+        return "Put commas between the names."
+    return "Create it, or correct the name."

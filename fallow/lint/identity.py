@@ -1,0 +1,54 @@
+"""Which program a job runs. Behind `/bin/sh` or `python3` it is the script, so that those do not share one record."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from fallow.sandbox_names import sources
+from fallow.submit import JobSpec
+from fallow.wire.outlook import LONGEST_PROGRAM
+
+_SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
+_STARTERS = _SHELLS | frozenset(
+    "env java julia lua matlab nice node octave perl php pypy python r rscript ruby time timeout".split()  # noqa: SIM905
+)
+_CODE_FOLLOWS = frozenset({"-c", "-lc", "-ec", "-e", "-m", "-r", "-batch", "--eval"})
+_SETTING_FOLLOWS = frozenset({"-cp", "-classpath", "-W", "-X", "-I", "-o"})
+
+
+def _kind(program: str) -> str:
+    return posixpath.basename(program).lower().removesuffix(".exe").rstrip("0123456789.")
+
+
+def _behind(words: Sequence[str]) -> tuple[str, bool]:
+    """What a command line comes down to, and whether that is a file's name and not code."""
+    program, rest = words[0], iter(words[1:50])
+    for word in rest:
+        if (kind := _kind(program)) not in _STARTERS:
+            break
+        if word in _CODE_FOLLOWS and not (word == "-e" and kind in _SHELLS):
+            code = next(rest, "")
+            if kind in _SHELLS and code.split() and not re.search(r"[;&|\n(`$'\"]|^\s*(\w+=|exec\s)", code):
+                return _behind(code.split())
+            return f"{kind} {word} {re.sub('[0-9]+', '0', code)}", False  # a sweep changes the numbers in it
+        if word in _SETTING_FOLLOWS:
+            next(rest, None)
+        elif not (word.startswith("-") or "=" in word or re.fullmatch(r"[0-9.]+[smhd]?|CMD|BATCH", word)):
+            program = word
+    return program, True
+
+
+def script_of(spec: JobSpec) -> str | None:
+    """The file that an interpreter is given to run, as the arguments name it."""
+    name, is_file = _behind((spec.executable, *spec.arguments))
+    return name if is_file and name != spec.executable else None
+
+
+def program_of(spec: JobSpec) -> str:
+    """Its path on the submitter's machine, or the code itself if that is in the arguments."""
+    name, is_file = _behind((spec.executable, *spec.arguments))
+    if is_file:
+        name = posixpath.normpath(name)
+        sent = (source.path for source in sources(spec) if source.name == name)
+        name = posixpath.normpath(next(sent, None) or posixpath.join(spec.folder, name))
+    return name[:LONGEST_PROGRAM]

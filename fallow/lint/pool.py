@@ -1,0 +1,203 @@
+"""Advice that needs the pool: makes the question for the manager, and words its answer."""
+
+import hashlib
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fallow.classad import ClassAd, Expression
+from fallow.lint.identity import program_of
+from fallow.lint.sample import Sample
+from fallow.macros import Origin
+from fallow.macros.errors import quoted
+from fallow.submit import advice
+from fallow.submit.advice import Advice
+from fallow.wire.ads import pack
+from fallow.wire.outlook import MOST_JOBS, Candidate, Outlook, Prognosis, Question, Success, Unmet
+
+_MANY_JOBS = 1000
+_LARGEST_DIGESTED = 32 << 20
+_A_NIGHT = 12 * 3600
+_REQUESTS = ("requestmemory", "requestcpus", "requestdisk")
+_OWN_STATE = "Have the program save its own state (`checkpoint_exit_code`), or divide the work into shorter jobs."
+
+
+class _Kind(NamedTuple):
+    """Jobs with one program and the same needs."""
+
+    proc: int
+    candidate: Candidate
+    jobs: int
+    """About how many of the cluster's jobs, not on hold, run this program."""
+
+
+class Inquiry:
+    def __init__(self, sample: Sample) -> None:
+        self._cluster = cluster = sample.cluster
+        programs = {proc: program_of(spec) for proc, spec in sample}
+        seen = Counter(programs[proc] for proc in sample.spread if not sample.specs[proc].hold)
+        kinds: dict[str, _Kind] = {}
+        for proc, spec in sample:
+            whole, program = cluster.ad(proc), programs[proc]
+            ad, expected = pack(_for_matching(whole)), whole.get("ExpectedRuntime")
+            expected = expected if isinstance(expected, int | float) and 0 <= expected < 2**37 else None
+            if (key := repr((program, ad, spec.can_resume, expected))) not in kinds:
+                # A program that the sample has once may be one of a million.
+                jobs = seen[program] * cluster.size // len(sample.spread) if seen[program] > 1 else 1
+                digest = _digest(program) if jobs >= _MANY_JOBS else None
+                kinds[key] = _Kind(proc, Candidate(program, ad, spec.can_resume, expected, digest), jobs)
+        self._kinds = sorted(kinds.values(), key=_demands, reverse=True)[:MOST_JOBS]
+        self.question = Question(tuple(kind.candidate for kind in self._kinds))
+
+    def advice(self, outlook: Outlook) -> Iterator[Advice]:
+        """Each rule speaks once of a line, for the job that asks most."""
+        found: dict[tuple[str, Origin], Advice] = {}
+        for kind, prognosis in zip(self._kinds, outlook.jobs, strict=True):
+            for each in (
+                *self._no_machine(kind, prognosis.unmet, outlook.machines),
+                *self._long_job(kind, prognosis, outlook),
+                *self._untried(kind, prognosis),
+                *self._unlike(kind, prognosis.successes),
+            ):
+                found.setdefault((each.rule.name, each.origin), each)
+        return iter(found.values())
+
+    def advice_without_pool(self) -> Iterator[Advice]:
+        """A job that says that it is very long is at risk in almost any lab."""
+        jobs = (Prognosis(None, True, 0, (), kind.candidate.expected, None) for kind in self._kinds)
+        return self.advice(Outlook(tuple(jobs), machines=0, evicts=True, can_checkpoint=True))
+
+    def _origin(self, kind: _Kind, *commands: str) -> Origin:
+        return self._cluster.written_at(kind.proc, *commands)
+
+    def _no_machine(self, kind: _Kind, unmet: Unmet | None, machines: int) -> Iterator[Advice]:
+        if unmet is None:
+            return
+        name = unmet.attribute or ""
+        which = f"none of the {machines:,} machines that the pool knows" if machines > 1 else "no machine of the pool"
+        rest = "" if unmet.alone else " as well as the other requirements"
+        asked = {key.lower(): value for key, value in kind.candidate.ad.values.items()}.get(f"request{name.lower()}")
+        fix, most = None, next(iter(unmet.values), None)
+        if asked is not None and f"request{name.lower()}" in unmet.clause.lower():
+            command = f"request_{name.lower()}"
+            problem = f"{which} has the {_amount(name, asked)} that job {kind.proc} asks for{rest}."
+            fix = f"The most is {_amount(name, most)}: lower `{command}`." if most else f"Remove `{command}`."
+        elif name.lower() == "hascheckpointing":
+            command, problem, fix = "checkpoint", f"{which} has DMTCP for checkpoints{rest}.", _OWN_STATE
+        elif name.lower() in ("inplaceusers", "filesystemdomain") and "MY." in unmet.clause:
+            command, problem = "should_transfer_files", f"{which} lets you run jobs in place{rest}."
+            fix = "Write `should_transfer_files = YES`, and list the inputs in `transfer_input_files`."
+        else:
+            command, problem = "requirements", f"{which} meets {quoted(unmet.clause)}{rest}."
+            if unmet.values:
+                problem += f" They have {name} = {', '.join(quoted(str(value)) for value in unmet.values)}."
+            elif name:
+                problem += f" None has a value for {quoted(name)}."
+                fix = unmet.guess and f"Did you mean `{unmet.guess}`?"
+        yield advice.NO_MACHINE.at(self._origin(kind, command), problem, fix)
+
+    def _long_job(self, kind: _Kind, prognosis: Prognosis, outlook: Outlook) -> Iterator[Advice]:
+        seconds, chances = prognosis.seconds, prognosis.chances
+        if not seconds or kind.candidate.can_resume or not outlook.evicts:
+            return
+        if chances is None:
+            at_risk = seconds > _A_NIGHT
+            pool = "Nothing is known yet of how long the machines stay free, but on a weekday it is a night at most."
+        else:
+            too_few = chances.likely < min(kind.jobs, chances.machines / 4)
+            at_risk = too_few or seconds > max(chances.typical, _A_NIGHT)
+            pool = (
+                f"A machine of this pool typically stays free for {_time(chances.typical)}, and at the best hour of "
+                f"the week {chances.likely or 'none'} of the {chances.machines:,} would be likely to last that long."
+            )
+        if at_risk:
+            says = "a job is expected to take" if kind.candidate.expected else f"runs of {_name(kind)} have taken"
+            problem = f"{says} {_time(seconds)}, and nothing keeps a checkpoint. {pool}"
+            fix = None if outlook.can_checkpoint else _OWN_STATE
+            yield advice.LONG_JOB.at(self._origin(kind, "expected_runtime", "executable", "shell"), problem, fix)
+
+    def _untried(self, kind: _Kind, prognosis: Prognosis) -> Iterator[Advice]:
+        if kind.jobs >= _MANY_JOBS and not prognosis.has_succeeded:
+            count = f"{kind.jobs:,}" if kind.jobs == self._cluster.size else f"about {round(kind.jobs, -2):,}"
+            failed = f" {prognosis.failures:,} of its jobs failed." if prognosis.failures else ""
+            problem = f"this queues {count} jobs of {_name(kind)}, which has never succeeded for you in this pool."
+            yield advice.UNTRIED_PROGRAM.at(self._origin(kind), problem + failed)
+
+    def _unlike(self, kind: _Kind, runs: tuple[Success, ...]) -> Iterator[Advice]:
+        for resource, judge in (("Memory", _better_memory), ("Disk", _better_disk), ("Cpus", _better_cpus)):
+            asked, command = kind.candidate.ad.values.get(f"request{resource.lower()}"), f"request_{resource.lower()}"
+            if not (runs and isinstance(asked, int) and self._cluster.sets(kind.proc, f"Request{resource}")):
+                continue
+            if better := judge(asked, runs):
+                problem = f"the jobs ask for {_amount(resource, asked)}, but runs of {_name(kind)} used {better[0]}."
+                fix = f"If these are like them, write `{command} = {better[1]}`."
+                yield advice.UNLIKE_EARLIER_RUNS.at(self._origin(kind, command), problem, fix)
+
+
+def _better_memory(asked: int, runs: tuple[Success, ...]) -> tuple[str, str] | None:
+    """What the runs used and what to ask for instead, if the request is far from it."""
+    if not (peaks := [run.memory for run in runs if run.memory]):
+        return None
+    better = f"{math.ceil(max(peaks) * 1.25 / 128) * 128}MB"
+    if asked * 1.1 < min(peaks):
+        return f"at least {min(peaks):,} MiB", better
+    if asked > max(8 * max(peaks), max(peaks) + 2048):
+        return f"at most {max(peaks):,} MiB", better
+    return None
+
+
+def _better_disk(asked: int, runs: tuple[Success, ...]) -> tuple[str, str] | None:
+    """Only what a job left is known, and not its peak, so no request is too large."""
+    least, most = min(run.disk for run in runs) >> 10, max(run.disk for run in runs) >> 10
+    return (f"at least {least:,} MiB", f"{2 * most}MB") if (asked >> 10) * 1.1 + 1 < least else None
+
+
+def _better_cpus(asked: int, runs: tuple[Success, ...]) -> tuple[str, str] | None:
+    """A run that was given fewer CPUs, or was over in a moment, does not show how many it can use."""
+    busy = [run.cpu_seconds / run.seconds for run in runs if run.cpus >= asked and run.seconds >= 60]
+    if busy and asked >= 4 and max(busy) * 3 < asked:
+        return f"at most {max(busy):.1f}", str(max(round(max(busy)), 1))
+    return None
+
+
+def _for_matching(job: ClassAd) -> ClassAd:
+    ad, pending = ClassAd(), ["requirements", *_REQUESTS]
+    while pending:
+        if (name := pending.pop()) in job and name not in ad:
+            ad[name] = value = job[name]
+            if isinstance(value, Expression):
+                pending += sorted(each.name for each in value.references if each.scope != "target")
+    return ad
+
+
+def _demands(kind: _Kind) -> list[float]:
+    amounts = [kind.jobs >= _MANY_JOBS, *map(kind.candidate.ad.values.get, _REQUESTS), kind.candidate.expected]
+    return [amount if isinstance(amount, int | float) else 0 for amount in amounts]
+
+
+def _digest(program: str) -> str | None:
+    try:
+        if os.path.isfile(program) and os.path.getsize(program) <= _LARGEST_DIGESTED:
+            with open(program, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        pass
+    return None
+
+
+def _name(kind: _Kind) -> str:
+    program = kind.candidate.program
+    return quoted(os.path.basename(program) if os.path.isabs(program) else program)
+
+
+def _amount(resource: str, amount: object) -> str:
+    if not isinstance(amount, int) or resource.lower() not in ("memory", "disk"):
+        return f"{amount} {'CPU' + 's' * (amount != 1) if resource.lower() == 'cpus' else resource}"
+    mebibytes = amount if resource.lower() == "memory" else -(-amount // 1024)
+    return f"{mebibytes:,} MiB of {resource.lower()}"
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} hours"

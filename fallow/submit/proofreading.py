@@ -1,0 +1,163 @@
+"""Advice on the lines of a submit file that can be queued, but probably do not say what their writer meant."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from fallow.macros import MacroError, Origin
+from fallow.macros.errors import quoted
+from fallow.macros.syntax import parse
+from fallow.submit import advice, commands
+from fallow.submit.advice import Advice
+from fallow.submit.commands import BY_NAME, Command
+from fallow.submit.misreadings import doubt_about_rows
+from fallow.submit.scope import AUTOMATIC
+from fallow.submit.template import Definition, Queue, Template
+from fallow.submit.values import RETRY_SIZES, nearest
+from fallow.submit.variation import Mention, walk
+
+AUTOMATIC_ORIGIN = Origin("an automatic macro", 0)
+
+_MOST_GUESSES = 100
+"""Looking for what a name was meant to be is slow."""
+_PATHS = ("output", "error", "log")
+_BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
+_MATCH_TIME = "Fallow does not fill in $$() from the machine yet, so the job gets it as written."
+
+
+def rewrite(line: str) -> str:
+    """How to write a line that is neither a definition nor a queue statement."""
+    name, equals, value = line.partition("=")
+    if equals and (joined := "_".join(re.split(r"[\s-]+", name.strip()))).lower() in BY_NAME:
+        return f"Write {quoted(f'{joined} = {value.strip()}')}."
+    first, *rest = re.split(r"[\s:]+", line, maxsplit=1)
+    if first.lower() in BY_NAME:
+        return f"Write {quoted(f'{first} = ' + ''.join(rest))}."
+    if nearest(first, ["queue"]):
+        return "Did you mean `queue`?"
+    return "Write `name = value`, with no spaces in the name, or start the line with # to make it a comment."
+
+
+def proofread(template: Template, used: set[str], after_last: Sequence[Definition]) -> Iterator[Advice]:
+    """`used` holds the macros that were looked up while the file was being read. Each thing is said once."""
+    said = set()
+    for found in _Review(template, used).findings(after_last):
+        if found.problem not in said:
+            said.add(found.problem)
+            yield found
+
+
+class _Review:
+    def __init__(self, template: Template, used: set[str]) -> None:
+        self._queues = template.queues
+        self._definitions = [definition for queue in template.queues for definition in queue.definitions]
+        self._defined = {definition.name.lower() for definition in self._definitions}
+        self._defined.update(name.lower() for queue in template.queues for name in queue.variables)
+        self._used = set(used)
+        self._fragments: set[tuple[str, ...]] = set()
+        """For each name that is made by macros, its literal pieces."""
+        self._undefined: dict[str, Origin] = {}
+        for definition in self._definitions:
+            self._note_uses(definition.value, Origin(definition.file, definition.line))
+        for queue in template.queues:
+            for row in io.BytesIO(queue.rows if b"$" in queue.rows else b""):
+                self._note_uses(row.decode(), Origin(queue.file, queue.line))
+
+    def _note_uses(self, text: str, origin: Origin) -> None:
+        if "$" not in text:
+            return
+        with suppress(MacroError):  # reported, with more to go on, when a job is made
+            for found in walk(parse(text)):
+                if not isinstance(found, Mention):
+                    continue
+                if isinstance(found.name, str):
+                    self._used.add(found.name)
+                    if not (found.examined or found.name in self._defined or found.name in AUTOMATIC):
+                        self._undefined.setdefault(found.name, origin)
+                else:
+                    self._fragments.add(tuple(part.strip().lower() for part in found.name if isinstance(part, str)))
+
+    def _is_used(self, name: str) -> bool:
+        return name in self._used or any(all(piece in name for piece in pieces) for pieces in self._fragments)
+
+    def findings(self, after_last: Sequence[Definition]) -> Iterator[Advice]:
+        unused: dict[str, Definition] = {}
+        for queue in self._queues:
+            for definition in queue.definitions:
+                name, origin = definition.name.lower(), Origin(definition.file, definition.line)
+                if "$$(" in definition.value:
+                    yield advice.IGNORED_COMMAND.at(origin, _MATCH_TIME)
+                if command := commands.find(definition.name):
+                    yield from self._definition(command, definition, origin)
+                elif origin != AUTOMATIC_ORIGIN and not self._is_used(name):
+                    unused.setdefault(name, definition)
+            yield from self._items(queue)
+        yield from map(_unused, islice(unused.values(), _MOST_GUESSES))
+        for name, origin in islice(self._undefined.items(), _MOST_GUESSES):
+            guess = nearest(name, [*AUTOMATIC, *islice(self._defined, 1000)])
+            fix = f"Did you mean $({guess})?" if guess else f"Define it, or write $({name}:) if that is intended."
+            yield advice.UNDEFINED_MACRO.at(origin, f"$({name}) is not defined.", fix)
+        for late in after_last:
+            problem = f"{quoted(late.name)} comes after the last queue statement, so it has no effect."
+            yield advice.AFTER_QUEUE.at(Origin(late.file, late.line), problem)
+
+    def _definition(self, command: Command, definition: Definition, origin: Origin) -> Iterator[Advice]:
+        if not definition.value:
+            return
+        yield from _not_acted_on(command, definition.value, origin)
+        yield from _literal_marks(command, definition.value, origin)
+        name = definition.name.lower()
+        preferred = next(each for each in command.names if each.lower() in self._defined)
+        if preferred.lower() != name and not self._is_used(name):
+            problem = f"`{definition.name}` and `{preferred}` are the same command, and `{preferred}` wins."
+            yield advice.OVERRIDDEN_COMMAND.at(origin, problem)
+
+    def _items(self, queue: Queue) -> Iterator[Advice]:
+        origin = Origin(queue.file, queue.line)
+        for variable in queue.variables:
+            if (command := commands.find(variable)) and not command.honoured:
+                yield from _not_acted_on(command, "$(item)", origin)
+        if queue.rows and not any(commands.find(name) or self._is_used(name.lower()) for name in queue.variables):
+            name = queue.variables[0]
+            yield advice.UNUSED_ITEMS.at(origin, f"nothing uses $({name}).", f"Write $({name}) where each should go.")
+        if b"$$(" in queue.rows:
+            yield advice.IGNORED_COMMAND.at(origin, _MATCH_TIME)
+        if queue.rows and (doubt := doubt_about_rows(queue)):
+            yield advice.MISREAD_ITEMS.at(origin, *doubt)
+
+
+def _unused(definition: Definition) -> Advice:
+    name, origin = definition.name.lower(), Origin(definition.file, definition.line)
+    if guess := (name.startswith("request_") and commands.misspelt_request(name)) or nearest(name, BY_NAME):
+        problem = f"{quoted(definition.name)} is not a command, so the line has no effect."
+        return advice.MISSPELT_COMMAND.at(origin, problem, f"Did you mean `{BY_NAME[guess].name}`?")
+    return advice.UNUSED_MACRO.at(origin, f"{quoted(definition.name)} is not a command and is not used as a macro.")
+
+
+def _not_acted_on(command: Command, value: str, origin: Origin) -> Iterator[Advice]:
+    name, ignored = command.name, partial(advice.IGNORED_COMMAND.at, origin)
+    if not command.honoured and value.lower() not in command.harmless:
+        yield ignored(f"Fallow does not act on `{name}` yet, so the jobs run as if it were not there.")
+    if commands.is_attribute(name) and (meant := _BEHIND_ATTRIBUTE.get(command.attribute.lower())):
+        yield advice.AD_ONLY.at(origin, f"+{command.attribute} does not do what `{meant}` does.", f"Use `{meant}`.")
+    if name == "when_to_transfer_output" and value.lower() == "on_success":
+        yield ignored("Fallow does not act on ON_SUCCESS yet, so outputs come back from failed jobs too.")
+    if name in ("request_memory", "request_disk") and (retries := RETRY_SIZES.fullmatch(value)):
+        problem = f"Fallow does not retry with a larger `{name}` yet, so the jobs ask for {retries[1]}."
+        yield ignored(problem, "Give the one size that is enough.")
+
+
+def _literal_marks(command: Command, value: str, origin: Origin) -> Iterator[Advice]:
+    name, literal = command.name, partial(advice.TAKEN_LITERALLY.at, origin)
+    if command.textual and value[0] in "\u201c\u201e\u2018":
+        yield literal(f"`{name}` starts with a curly quote, which is ordinary text.", "Type a plain one.")
+    if name in _PATHS and value.startswith(("~/", '"')) and value != '""':
+        fix = "Write $ENV(HOME) for your home folder" if value[0] == "~" else "Leave the quotes out, even round spaces"
+        yield literal(f"the {value[0]} in `{name}` is taken as part of the name.", f"{fix}.")
+    if name == "transfer_output_files" and "*" in value:
+        yield literal(f"patterns in `{name}` are not expanded.", "Name a folder, or leave the line out.")
+    if command.textual and name != "shell" and value[0] != '"' and re.search(r"\s#(\s|$)", value):
+        yield literal(f"the # and what follows it are part of `{name}`.", "A comment needs its own line.")

@@ -1,0 +1,35 @@
+"""How each user's programs have fared. One row to a program, so that advice never reads the history."""
+
+import sqlite3
+from typing import NamedTuple
+
+import msgspec
+
+from fallow.wire.outlook import Success
+
+_SUCCESSES = msgspec.msgpack.Decoder(tuple[Success, ...])
+
+
+class Record(NamedTuple):
+    failures: int = 0
+    digest: str | None = None
+    """Of the file as it last succeeded, if it was sent."""
+    successes: tuple[Success, ...] = ()
+
+
+class ProgramTable:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def get(self, owner: str, program: str) -> Record:
+        query = "SELECT failures, digest, successes FROM programs WHERE owner = ? AND program = ?"
+        row = self._database.execute(query, (owner, program)).fetchone()
+        return Record(row[0], row[1], _SUCCESSES.decode(row[2])) if row else Record()
+
+    def put(self, owner: str, program: str, record: Record) -> None:
+        row = (owner, program, record.failures, record.digest, msgspec.msgpack.encode(record.successes))
+        self._database.execute("INSERT OR REPLACE INTO programs VALUES (?, ?, ?, ?, ?)", row)
+
+    def has_succeeded(self, owner: str, digest: str | None) -> bool:
+        query = "SELECT 1 FROM programs WHERE owner = ? AND digest = ? LIMIT 1"
+        return self._database.execute(query, (owner, digest)).fetchone() is not None
