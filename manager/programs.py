@@ -2,8 +2,8 @@
 
 from fallow.errors import FallowError
 from fallow.lint.identity import program_of
+from fallow.wire.inquiry import Success
 from fallow.wire.jobs import State
-from fallow.wire.outlook import Success
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Job
 from manager.store import Store

@@ -18,7 +18,7 @@ from fallow.macros import FileError
 from fallow.submit import Submission, advice
 from fallow.submit.advice import RULES, Advice, Rule
 from fallow.wire.files import SMALL_FILE
-from fallow.wire.outlook import OUTLOOK
+from fallow.wire.inquiry import INQUIRE
 
 ADVISED, REFUSED = 1, 2
 
@@ -60,13 +60,13 @@ def _glance(path: str) -> tuple[str, int]:
 
 def _ask_pool(adviser: Adviser, inquiry: Inquiry, report: _Report) -> None:
     try:
-        outlook = find_pool(start=False).ask(OUTLOOK, inquiry.question)
+        answer = find_pool(start=False).ask(INQUIRE, inquiry.question)
     except (FallowError, OSError) as error:
         report.advice += adviser.heeded(inquiry.advice_without_pool())
         left_out = {rule: str(error) for rule in RULES.values() if rule.needs_pool}
     else:
-        report.advice += adviser.heeded(inquiry.advice(outlook))
-        left_out = {} if outlook.machines else {advice.NO_MACHINE: "No machine has been in contact with the pool yet."}
+        report.advice += adviser.heeded(inquiry.advice(answer))
+        left_out = {} if answer.machines else {advice.NO_MACHINE: "No machine has been in contact with the pool yet."}
     spoken = {each.rule for each in report.advice}
     report.left_out = {rule: why for rule, why in left_out.items() if adviser.minds(rule) and rule not in spoken}
 

@@ -13,7 +13,7 @@ from fallow.config import load, settings
 from fallow.errors import FallowError
 from fallow.submit import Submission, read_submit
 from fallow.submit.advice import UNTRIED_PROGRAM, Advice
-from fallow.wire.outlook import Outlook
+from fallow.wire.inquiry import Answer
 
 
 def read(
@@ -59,7 +59,7 @@ def submit(
     with _dispensable():
         inquiry = adviser.inquiry
 
-    def on_report(report: Sent | Outlook) -> None:
+    def on_report(report: Sent | Answer) -> None:
         nonlocal inquiry
         if isinstance(report, Sent):
             on_progress(report)

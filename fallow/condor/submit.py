@@ -18,6 +18,7 @@ OPERANDS = "[NAME=VALUE]... [FILE | -]"
 FILE_FLAGS = (
     Flag("append", 1, "add this line before each queue statement", ("LINE",)),
     Flag("queue", 1, "queue this way; the file then has no queue statement", ("WORDS...",)),
+    Flag("batch-name", 1, "the name under which the jobs are listed", ("NAME",)),
     Flag("file", 1, "the submit file", ("FILE",)),
     Flag("silence", 2, "give no advice by these rules, or by all", ("RULES",)),
 )
@@ -29,7 +30,6 @@ _COMMAND = Command(
         Flag("terse", 3, "print only the first and the last job"),
         *FILE_FLAGS,
         Flag("trial", 3, "run one job first, and release the rest if it succeeds"),
-        Flag("batch-name", 1, "the name under which the jobs are listed", ("NAME",)),
         Flag("dry-run", 3, "queue nothing, and write the jobs' ads to this file, or - for standard output", ("FILE",)),
         Flag("json", 2, "with -dry-run, as JSON, with each job's argv and env"),
         Flag("spool", 2, "accepted: inputs are always sent at once"),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fallow.sandbox_names import sources
 from fallow.submit import JobSpec
-from fallow.wire.outlook import LONGEST_PROGRAM
+from fallow.wire.inquiry import LONGEST_PROGRAM
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _STARTERS = _SHELLS | frozenset(
@@ -48,6 +48,8 @@ def program_of(spec: JobSpec) -> str:
     """Its path on the submitter's machine, or the code itself if that is in the arguments."""
     name, is_file = _behind((spec.executable, *spec.arguments))
     if is_file:
+        if spec.stdin and _kind(name) in _STARTERS:
+            name = posixpath.basename(spec.stdin)
         name = posixpath.normpath(name)
         sent = (source.path for source in sources(spec) if source.name == name)
         name = posixpath.normpath(next(sent, None) or posixpath.join(spec.folder, name))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
@@ -15,6 +16,7 @@ from fallow.submit.advice import Advice
 
 _JOBS = 4
 _WORDS = 200
+_ONE_SITTING = 60
 _PRIVATE = ("/home/", "/Users/", "/root/", "/media/", "/run/media/", "/Volumes/")
 _EVERYWHERE = ("/bin/", "/dev/", "/etc/", "/lib/", "/opt/", "/proc/", "/sys/", "/usr/")
 _NETWORK = ("nfs", "cifs", "smb", "afs", "lustre", "gpfs", "ceph", "beegfs", "fuse.")
@@ -41,6 +43,7 @@ class _Job:
     def __init__(self, spec: JobSpec, template: Template) -> None:
         self._spec, self._template = spec, template
         self._sent = {os.path.normpath(source.path): source.name for source in sources(spec)}
+        self._is_shell = spec.arguments[:1] == ("-c",)
         self._home = os.path.join(os.path.expanduser("~"), "")
 
     def findings(self) -> Iterator[_Found]:
@@ -54,13 +57,14 @@ class _Job:
             yield from self._absolute(word, "arguments")
         yield from self._relative()
         for name, value in spec.environment.items():
-            if self._template.environ.get(name) != value:  # getenv copies all sorts, which jobs seldom use
-                yield from self._absolute(value, "environment")
+            copied = self._template.environ.get(name, "")  # getenv copies all sorts, which jobs seldom use
+            yield from self._absolute(value.replace(copied, ""), "environment")
 
     def _absolute(self, text: str, field: str) -> Iterator[_Found]:
         whole = text.partition("=")[2] if text.startswith("-") else text
         for path in [whole] if " " in whole and os.path.exists(whole) else re.findall(_PATH, text):
-            if self._is_local(path):
+            in_sandbox = path[0] == "~" and self._is_shell and not os.path.exists(os.path.expanduser(path))
+            if self._is_local(path) and not in_sandbox:
                 yield field, f"{quoted(path)} will not be there on another machine.", self._by_its_name(path)
 
     def _in_script(self) -> Iterator[_Found]:
@@ -78,7 +82,7 @@ class _Job:
 
     def _is_local(self, path: str) -> bool:
         """Anything else, such as /data or /scratch, may well be on every machine."""
-        if path.startswith(("~/", *_PRIVATE)) or (path[1:3] == ":\\" and self._template.opsys != "WINDOWS"):
+        if path.startswith(("~/", *_PRIVATE)) or path[1:].startswith(":\\Users\\"):
             return True
         if not path.startswith("/") or path.startswith(_EVERYWHERE):
             return False
@@ -93,7 +97,7 @@ class _Job:
 
     def _relative(self) -> Iterator[_Found]:
         spec = self._spec
-        words = spec.arguments[-1].split() if spec.arguments[:1] == ("-c",) else spec.arguments
+        words = spec.arguments[-1].split() if self._is_shell else spec.arguments
         script, is_first_file = script_of(spec), True
         for before, word in pairwise(["", *words[:_WORDS]]):
             if word.startswith("-"):
@@ -122,9 +126,16 @@ class _Job:
     def _is_input(self, before: str, name: str) -> bool:
         """A file that is here and in the arguments may as well be the result of an earlier run."""
         spec = self._spec
-        has_run = any(path and os.path.exists(os.path.join(spec.folder, path)) for path in (spec.log, spec.stdout))
-        is_result = name in (spec.outputs or ()) or re.search(_WRITES, before) or re.search(_WRITES, name)
-        return "." in name and not (spec.inputs or spec.stdin or has_run or is_result)
+        if "." not in name or spec.inputs or spec.stdin or name in (spec.outputs or ()):
+            return False
+        if re.search(_WRITES, before) or re.search(_WRITES, name):
+            return False
+        made = os.path.getmtime(os.path.join(spec.folder, name))
+        if first_event := re.match(rb"000 \S+ ([-0-9]{10} [:0-9]{8})", start_of(spec.log or "")):
+            return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(made)) < first_event[1].decode()
+        submit_file = os.path.join(self._template.folder, self._template.file)
+        has_run = spec.stdout and os.path.exists(os.path.join(spec.folder, spec.stdout))
+        return not has_run and os.path.exists(submit_file) and made < os.path.getmtime(submit_file) + _ONE_SITTING
 
 
 def _is_on_network(folder: str) -> bool:

@@ -15,11 +15,13 @@ from fallow.macros.errors import quoted
 from fallow.submit import advice
 from fallow.submit.advice import Advice
 from fallow.wire.ads import pack
-from fallow.wire.outlook import MOST_JOBS, Candidate, Outlook, Prognosis, Question, Success, Unmet
+from fallow.wire.inquiry import MOST_JOBS, Answer, Candidate, Prognosis, Question, Success, Unmet
 
 _MANY_JOBS = 1000
 _LARGEST_DIGESTED = 32 << 20
 _A_NIGHT = 12 * 3600
+_UNMEASURABLE = 32
+"""MiB. A brief job that uses less may show none."""
 _REQUESTS = ("requestmemory", "requestcpus", "requestdisk")
 _OWN_STATE = "Have the program save its own state (`checkpoint_exit_code`), or divide the work into shorter jobs."
 
@@ -51,13 +53,13 @@ class Inquiry:
         self._kinds = sorted(kinds.values(), key=_demands, reverse=True)[:MOST_JOBS]
         self.question = Question(tuple(kind.candidate for kind in self._kinds))
 
-    def advice(self, outlook: Outlook) -> Iterator[Advice]:
+    def advice(self, answer: Answer) -> Iterator[Advice]:
         """Each rule speaks once of a line, for the job that asks most."""
         found: dict[tuple[str, Origin], Advice] = {}
-        for kind, prognosis in zip(self._kinds, outlook.jobs, strict=True):
+        for kind, prognosis in zip(self._kinds, answer.jobs, strict=True):
             for each in (
-                *self._no_machine(kind, prognosis.unmet, outlook.machines),
-                *self._long_job(kind, prognosis, outlook),
+                *self._no_machine(kind, prognosis.unmet, answer.machines),
+                *self._long_job(kind, prognosis, answer),
                 *self._untried(kind, prognosis),
                 *self._unlike(kind, prognosis.successes),
             ):
@@ -67,7 +69,7 @@ class Inquiry:
     def advice_without_pool(self) -> Iterator[Advice]:
         """A job that says that it is very long is at risk in almost any lab."""
         jobs = (Prognosis(None, True, 0, (), kind.candidate.expected, None) for kind in self._kinds)
-        return self.advice(Outlook(tuple(jobs), machines=0, evicts=True, can_checkpoint=True))
+        return self.advice(Answer(tuple(jobs), machines=0, evicts=True, can_checkpoint=True))
 
     def _origin(self, kind: _Kind, *commands: str) -> Origin:
         return self._cluster.written_at(kind.proc, *commands)
@@ -98,9 +100,9 @@ class Inquiry:
                 fix = unmet.guess and f"Did you mean `{unmet.guess}`?"
         yield advice.NO_MACHINE.at(self._origin(kind, command), problem, fix)
 
-    def _long_job(self, kind: _Kind, prognosis: Prognosis, outlook: Outlook) -> Iterator[Advice]:
+    def _long_job(self, kind: _Kind, prognosis: Prognosis, answer: Answer) -> Iterator[Advice]:
         seconds, chances = prognosis.seconds, prognosis.chances
-        if not seconds or kind.candidate.can_resume or not outlook.evicts:
+        if not seconds or kind.candidate.can_resume or not answer.evicts:
             return
         if chances is None:
             at_risk = seconds > _A_NIGHT
@@ -115,7 +117,7 @@ class Inquiry:
         if at_risk:
             says = "a job is expected to take" if kind.candidate.expected else f"runs of {_name(kind)} have taken"
             problem = f"{says} {_time(seconds)}, and nothing keeps a checkpoint. {pool}"
-            fix = None if outlook.can_checkpoint else _OWN_STATE
+            fix = None if answer.can_checkpoint else _OWN_STATE
             yield advice.LONG_JOB.at(self._origin(kind, "expected_runtime", "executable", "shell"), problem, fix)
 
     def _untried(self, kind: _Kind, prognosis: Prognosis) -> Iterator[Advice]:
@@ -138,13 +140,12 @@ class Inquiry:
 
 def _better_memory(asked: int, runs: tuple[Success, ...]) -> tuple[str, str] | None:
     """What the runs used and what to ask for instead, if the request is far from it."""
-    if not (peaks := [run.memory for run in runs if run.memory]):
-        return None
-    better = f"{math.ceil(max(peaks) * 1.25 / 128) * 128}MB"
-    if asked * 1.1 < min(peaks):
-        return f"at least {min(peaks):,} MiB", better
-    if asked > max(8 * max(peaks), max(peaks) + 2048):
-        return f"at most {max(peaks):,} MiB", better
+    least, most = min(run.memory for run in runs), max(_UNMEASURABLE, *(run.memory for run in runs))
+    better = f"{math.ceil(most * 1.25 / 128) * 128}MB"
+    if asked * 1.1 < least:
+        return f"at least {least:,} MiB", better
+    if asked > max(8 * most, most + 2048):
+        return f"at most {most:,} MiB", better
     return None
 
 

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from fallow.classad import ClassAd, Expression, is_true
 from fallow.classad.clauses import clauses, mentions
 from fallow.classad.limits import Meter
-from fallow.wire.outlook import Unmet
+from fallow.wire.inquiry import Unmet
 from manager.decide.clusters import reach, read_by
 
 _MOST_STEPS = 1_000_000

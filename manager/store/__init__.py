@@ -13,6 +13,7 @@ from manager.store.identity import IdentityTables
 from manager.store.jobs import JobTable
 from manager.store.machine_ads import MachineAdTable
 from manager.store.programs import ProgramTable
+from manager.store.records import SpellTable, SpendingTable
 
 DATABASE = "fallow.sqlite"
 
@@ -23,6 +24,8 @@ class Store:
         self.clusters = ClusterTable(self._database)
         self.jobs = JobTable(self._database)
         self.events = EventTable(self._database)
+        self.spells = SpellTable(self._database)
+        self.spending = SpendingTable(self._database)
         self.files = FileStore(self._database, folder / "files")
         self.identity = IdentityTables(self._database)
         self.programs = ProgramTable(self._database)

@@ -46,6 +46,17 @@ MIGRATIONS = (
     CREATE TABLE machines (id TEXT PRIMARY KEY, name TEXT NOT NULL, joined REAL NOT NULL);
     """,
     """
+    CREATE TABLE spells (
+        machine TEXT NOT NULL, began REAL NOT NULL, ended REAL NOT NULL, utc_offset INTEGER NOT NULL,
+        lost INTEGER NOT NULL, cpus INTEGER NOT NULL, dedicated INTEGER NOT NULL
+    );
+    CREATE INDEX spells_by_end ON spells (ended);
+    CREATE TABLE spending (
+        kind TEXT NOT NULL, name TEXT NOT NULL, useful REAL NOT NULL, wasted REAL NOT NULL,
+        useful_energy REAL NOT NULL, wasted_energy REAL NOT NULL, PRIMARY KEY (kind, name)
+    ) WITHOUT ROWID;
+    """,
+    """
     CREATE TABLE programs (
         owner TEXT NOT NULL, program TEXT NOT NULL, failures INTEGER NOT NULL, digest TEXT, successes BLOB NOT NULL,
         PRIMARY KEY (owner, program)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fallow.wire.outlook import Success
+from fallow.wire.inquiry import Success
 
 _SUCCESSES = msgspec.msgpack.Decoder(tuple[Success, ...])
 

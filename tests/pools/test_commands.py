@@ -132,7 +132,7 @@ def test_condor_wait_sees_a_new_submit_in_an_old_log(student):
 
 def test_waiting_exits_non_zero_and_lists_what_failed(student):
     student.write("fail.sh", "#!/bin/sh\n[ $1 = 2 ] && kill -SEGV $$\nexit $1\n")
-    student.write("fail.sub", "executable = fail.sh\narguments = $(Process)\nqueue $(n)\n")
+    student.write("fail.sub", "executable = fail.sh\narguments = $(Process)\nlog = log\nqueue $(n)\n")
     done = student.run("fallow", "submit", "--wait", "fail.sub", "n=3", status=1)
     n = int(re.match(r"Submitted 3 jobs as cluster (\d+)\.\n3 jobs: 1 succeeded, 2 failed\.\n", done.stdout)[1])
     assert done.stderr.splitlines() == [

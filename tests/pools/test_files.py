@@ -244,19 +244,6 @@ def test_results_are_kept_if_the_folder_of_the_submit_has_been_moved(pool, ada):
     assert ada.read("result") == "1\n"
 
 
-@pytest.mark.parametrize(
-    ("line", "words"),
-    [
-        ("output = ~/x", "$ENV(HOME)"),
-        ('error = "a b"', "Leave the quotes out"),
-        ("transfer_output_files = *.txt", "not expanded"),
-    ],
-)
-def test_a_path_written_as_for_a_shell_earns_a_warning(ada, line, words):
-    ada.write("job.sub", f"executable = /bin/true\n{line}\nqueue\n")
-    assert words in ada.run("condor_submit", "-dry-run", "-", "job.sub").stderr
-
-
 @needs("perl")
 def test_a_chain_of_links_too_long_to_follow_holds_only_its_job(ada):
     script = "echo 1 > 0; perl -e 'symlink $_ - 1, $_ for 1..1500'"

@@ -16,7 +16,7 @@ from fallow.backoff import Backoff
 from fallow.errors import FallowError
 from fallow.host import host
 from fallow.submit.template import Template
-from fallow.wire.outlook import Outlook, Question
+from fallow.wire.inquiry import Answer, Question
 
 SOCKET = "courier.sock"
 RECORDS = "clusters"
@@ -54,7 +54,7 @@ class Failed(Struct, tag=True):
     message: str
 
 
-_Reply = Sent | Outlook | Accepted | Failed
+_Reply = Sent | Answer | Accepted | Failed
 
 
 def send(line: socket.socket, message: Struct) -> None:
@@ -98,12 +98,12 @@ class CourierLine:
             time.sleep(0.01)
         raise FallowError(f"The courier does not start. See the logs in {self._folder}.")
 
-    def call(self, request: Submit | Fetch, on_report: Callable[[Sent | Outlook], None] = lambda _: None) -> Accepted:
+    def call(self, request: Submit | Fetch, on_report: Callable[[Sent | Answer], None] = lambda _: None) -> Accepted:
         """A courier that dies on the way is replaced and asked again, which queues nothing twice."""
         for _ in range(_TRIES):
             with self._connect() as line, line.makefile("rb") as stream, contextlib.suppress(ConnectionError):
                 send(line, request)
-                while isinstance(reply := msgpack.decode(receive(stream), type=_Reply), Sent | Outlook):
+                while isinstance(reply := msgpack.decode(receive(stream), type=_Reply), Sent | Answer):
                     on_report(reply)
                 if isinstance(reply, Failed):
                     raise FallowError(reply.message)

@@ -16,7 +16,7 @@ from fallow.errors import FallowError
 from fallow.macros import FileError
 from fallow.submit import Cluster
 from fallow.wire import api
-from fallow.wire.outlook import OUTLOOK, Outlook
+from fallow.wire.inquiry import INQUIRE, Answer
 
 _LOGS_TRIED = 1000
 _PATIENCE = 30.0
@@ -29,7 +29,7 @@ def submit(
     records: Records,
     request: Submit,
     on_progress: Callable[[int, int], None],
-    on_outlook: Callable[[Outlook], None],
+    on_answer: Callable[[Answer], None],
 ) -> Cluster:
     reservation = remote.ask(api.RESERVE, api.Reserve(request.key, courier))
     number, until, in_doubt = reservation.cluster, None, False
@@ -40,7 +40,7 @@ def submit(
         check_jobs(jobs)
         if request.question:
             with contextlib.suppress(FallowError, OSError):  # a submit does not depend on advice
-                on_outlook(remote.ask(OUTLOOK, request.question))
+                on_answer(remote.ask(INQUIRE, request.question))
         while True:
             try:
                 if not in_doubt:

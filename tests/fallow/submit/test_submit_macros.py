@@ -26,7 +26,7 @@ def test_macros_are_expanded_for_each_job(desk, text, jobs):
 
 
 def test_the_platform_is_known(desk):
-    assert desk.read("arguments = $(OPSYSANDVER) $(OPSYSVER) $(OPSYSMAJORVER) $(ARCH)\nqueue").warnings == []
+    assert desk.read("arguments = $(OPSYSANDVER) $(OPSYSVER) $(OPSYSMAJORVER) $(ARCH)\nqueue").advice == []
 
 
 def test_defines_go_before_the_file_and_appends_after_it(desk):

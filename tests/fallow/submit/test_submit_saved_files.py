@@ -62,7 +62,7 @@ def test_tables_are_read_as_spreadsheets_write_them(desk, statement, content):
     desk.write("list.csv", content)
     text = f"{USE}queue {statement} list.csv"
     assert desk.arguments(text) == ["a b|0,5"]
-    assert desk.read(text).warnings == []
+    assert desk.read(text).advice == []
 
 
 def test_a_short_row_of_a_table_is_not_divided_at_its_spaces(desk):
@@ -104,14 +104,14 @@ def test_a_table_that_cannot_be_read_is_refused(desk, statement, content, cause)
         ("a\nb\n", "no value for $(rate)"),
     ],
 )
-def test_a_plain_list_that_is_probably_misread_gets_a_warning(desk, content, cause):
+def test_a_plain_list_that_is_probably_misread_gets_advice(desk, content, cause):
     desk.write("list.csv", content)
-    [warning] = desk.read(f"{USE}queue name, rate from list.csv").warnings
-    assert warning.startswith("job.sub, line 3: ")
-    assert cause in warning
+    [advice] = desk.read(f"{USE}queue name, rate from list.csv").advice
+    assert (advice.rule.name, advice.origin) == ("misread-items", ("job.sub", 3))
+    assert cause in advice.problem
 
 
 @pytest.mark.parametrize("content", ["a, 1\nb, 2\nc, 3\n", "a -n 1,2\nb -n 3\n", "a, x; y\nb, z; w\n"])
 def test_an_ordinary_list_gets_none(desk, content):
     desk.write("list.csv", content)
-    assert desk.read(f"{USE}queue name, rate from list.csv").warnings == []
+    assert desk.read(f"{USE}queue name, rate from list.csv").advice == []

@@ -8,7 +8,7 @@ from fallow.classad import ClassAd, ClassAdSyntaxError
 from fallow.classad.limits import Meter
 from fallow.moment import Moment
 from fallow.wire.ads import unpack
-from fallow.wire.outlook import Candidate, Chances, Outlook, Prognosis, Question
+from fallow.wire.inquiry import Answer, Candidate, Chances, Prognosis, Question
 from manager.decide.fleet import Fleet
 from manager.decide.unmet import unmet
 from manager.refusal import Refusal
@@ -28,7 +28,7 @@ class _Known(NamedTuple):
     advertised: ClassAd | None = None
 
 
-class Outlooks:
+class Inquiries:
     def __init__(self, store: Store, fleet: Fleet) -> None:
         self._store, self._fleet = store, fleet
         self._known = {machine: _Known(*row) for machine, row in store.machine_ads.all().items()}
@@ -47,7 +47,7 @@ class Outlooks:
             del self._known[identity]
             self._store.machine_ads.remove(identity)
 
-    def answer(self, user: str, question: Question, now: Moment) -> Steps[Outlook]:
+    def answer(self, user: str, question: Question, now: Moment) -> Steps[Answer]:
         fresh = {  # those that have advertised since the last tick
             identity: machine.emptied().ad
             for identity, machine in self._fleet.machines.items()
@@ -65,15 +65,16 @@ class Outlooks:
             chances = self._chances(seconds) if seconds and seconds >= _SHORT and not candidate.can_resume else None
             jobs.append(Prognosis(missed, succeeded, record.failures, record.successes, seconds, chances))
             yield
-        return Outlook(
+        return Answer(
             tuple(jobs),
             len(machines),
-            evicts=not machines or any(machine.get("PREEMPT") is not False for machine in machines),
+            evicts=not machines or any(str(machine.get("PREEMPT")).lower() != "false" for machine in machines),
             can_checkpoint=not machines or any(machine.get("HasCheckpointing") is True for machine in machines),
         )
 
     def _chances(self, seconds: float) -> Chances | None:
-        return None
+        prospect = self._fleet.forecast.prospect(seconds)
+        return Chances(*prospect) if prospect else None
 
 
 def _outline(ad: ClassAd) -> tuple[object, ...]:
@@ -86,5 +87,5 @@ def _as_queued(candidate: Candidate, user: str, now: Moment) -> ClassAd:
     except (ClassAdSyntaxError, ValueError) as error:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"The manager cannot read this job: {error}") from error
     ad.update({"Owner": user, "User": user, "QDate": int(now.wall), "EnteredCurrentStatus": int(now.wall)})
-    ad.update({"DiskUsage": 1, "ImageSize": 1, "JobStatus": 1, "NumJobStarts": 0, "NumJobMatches": 0})
+    ad.update({"DiskUsage": 1, "ImageSize": 1, "JobStatus": 1, "NumJobStarts": 0, "NumJobMatches": 0, "NumCkpts": 0})
     return ad

@@ -32,7 +32,7 @@ class Success(Struct, frozen=True, array_like=True):
 
     seconds: float
     memory: int
-    """MiB at the peak, or 0 if it was never measured."""
+    """MiB at the peak."""
     disk: int
     """KiB."""
     cpus: int
@@ -72,7 +72,7 @@ class Prognosis(Struct, frozen=True):
     """For a job that is long and cannot resume, if the pool has enough history."""
 
 
-class Outlook(Struct, frozen=True, tag=True):
+class Answer(Struct, frozen=True, tag=True):
     jobs: tuple[Prognosis, ...]
     """One for each candidate. Only the caller's own programs are looked up."""
     machines: int
@@ -82,4 +82,4 @@ class Outlook(Struct, frozen=True, tag=True):
     can_checkpoint: bool
 
 
-OUTLOOK = Route("outlook", Question, Outlook)
+INQUIRE = Route("inquire", Question, Answer)
