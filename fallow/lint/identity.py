@@ -10,10 +10,14 @@ from fallow.wire.inquiry import LONGEST_PROGRAM
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _STARTERS = _SHELLS | frozenset(
-    "env java julia lua matlab nice node octave perl php pypy python r rscript ruby time timeout".split()  # noqa: SIM905
+    """
+    env java julia lua matlab nice node octave perl php pypy python r rscript ruby shim_dmtcp time timeout
+    """.split()  # noqa: SIM905
 )
 _CODE_FOLLOWS = frozenset({"-c", "-lc", "-ec", "-e", "-m", "-r", "-batch", "--eval"})
-_SETTING_FOLLOWS = frozenset({"-cp", "-classpath", "-W", "-X", "-I", "-o"})
+_SETTING_FOLLOWS = frozenset(
+    {"-cp", "-classpath", "-W", "-X", "-I", "-o", "--log", "--stdin", "--stdout", "--stderr", "--ckptint"}
+)
 
 
 def _kind(program: str) -> str:

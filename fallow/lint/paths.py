@@ -50,7 +50,7 @@ class _Job:
         spec = self._spec
         if spec.transfer_executable:
             yield from self._in_script()
-        elif self._is_local(spec.executable) or ("/" in spec.executable and self._is_left_behind(spec.executable)):
+        elif self._is_missing(spec.executable):
             problem = f"{quoted(spec.executable)} is not sent, and another machine will not have it."
             yield "executable", problem, "Remove `transfer_executable = false`, or name a program that machines have."
         for word in spec.arguments[:_WORDS]:
@@ -59,6 +59,12 @@ class _Job:
         for name, value in spec.environment.items():
             copied = self._template.environ.get(name, "")  # getenv copies all sorts, which jobs seldom use
             yield from self._absolute(value.replace(copied, ""), "environment")
+
+    def _is_missing(self, program: str) -> bool:
+        """A bare name is looked for on the machine's PATH, and every machine stands in for the shim."""
+        if "/" not in program or program.endswith("/shim_dmtcp"):
+            return False
+        return self._is_local(program) or self._is_left_behind(program)
 
     def _absolute(self, text: str, field: str) -> Iterator[_Found]:
         whole = text.partition("=")[2] if text.startswith("-") else text

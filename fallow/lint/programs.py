@@ -10,7 +10,7 @@ from fallow.classad import ClassAd, Expression
 from fallow.lint.sample import Sample
 from fallow.macros import Origin
 from fallow.macros.errors import quoted
-from fallow.submit import advice
+from fallow.submit import Template, advice
 from fallow.submit.advice import Advice
 
 _START = 1 << 16
@@ -47,11 +47,21 @@ def start_of(path: str) -> bytes:
 def unstartable(sample: Sample) -> Iterator[Advice]:
     cluster, seen = sample.cluster, set()
     for proc, spec in sample:
-        if spec.transfer_executable and spec.executable not in seen:
-            seen.add(spec.executable)
-            if (start := start_of(spec.executable)) and not start.removeprefix(b"\xef\xbb\xbf").startswith(b"#!"):
-                name = os.path.basename(spec.executable)
-                yield from _judge(name, start, cluster.ad(proc), cluster.origin(proc, "executable"))
+        if not spec.transfer_executable or spec.executable in seen:
+            continue
+        seen.add(spec.executable)
+        start, name = start_of(spec.executable), os.path.basename(spec.executable)
+        if not start or start.removeprefix(b"\xef\xbb\xbf").startswith(b"#!"):
+            continue
+        # The usual case, which is not worth loading the evaluator for.
+        if _is_native(start, cluster.template) and not cluster.sets(proc, "Requirements"):
+            continue
+        yield from _judge(name, start, cluster.ad(proc), cluster.origin(proc, "executable"))
+
+
+def _is_native(start: bytes, template: Template) -> bool:
+    system = _system_of(start, "")
+    return system is not None and system.opsys == template.opsys and template.arch in system.arches
 
 
 def _judge(name: str, start: bytes, job: ClassAd, origin: Origin) -> Iterator[Advice]:

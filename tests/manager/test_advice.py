@@ -107,6 +107,22 @@ def test_thousands_of_jobs_get_advice_until_their_program_has_succeeded_for_this
 
 
 @pytest.mark.parametrize(
+    ("commands", "program"),
+    [
+        ("executable = /bin/bash\narguments = -e run.sh 1", "run.sh"),
+        ("executable = /usr/bin/env\narguments = A=1 nice -n 5 python3.11 -W ignore fit.py", "fit.py"),
+        ("executable = /usr/bin/java\narguments = -Xmx2g -jar model.jar", "model.jar"),
+        ("executable = /usr/bin/R\narguments = --no-save\ninput = fit.R", "fit.R"),
+        ("executable = /usr/lib/condor/shim_dmtcp\narguments = --log x.log ./model 3", "model"),
+        (PYTHON + "-m lab.fit $(Process)", "python -m lab.fit"),
+        ("executable =\nshell = cd a && ./fit $(Process)", "sh -c cd a && ./fit 0"),
+    ],
+)
+def test_the_program_is_found_behind_what_starts_it(stage, commands, program):
+    assert f"jobs of `{program}`" in advice(stage, commands, "queue 1000")["untried-program"]
+
+
+@pytest.mark.parametrize(
     ("commands", "queue"),
     [("", "queue 999"), ("hold = true", "queue 5000"), ("executable = test$(Process)", "queue 1000000")],
 )
