@@ -15,9 +15,7 @@ _STARTERS = _SHELLS | frozenset(
     """.split()  # noqa: SIM905
 )
 _CODE_FOLLOWS = frozenset({"-c", "-lc", "-ec", "-e", "-m", "-r", "-batch", "--eval"})
-_SETTING_FOLLOWS = frozenset(
-    {"-cp", "-classpath", "-W", "-X", "-I", "-o", "--log", "--stdin", "--stdout", "--stderr", "--ckptint"}
-)
+_SETTING_FOLLOWS = re.compile(r"-(cp|classpath|[WXIo])|--(log|std(in|out|err)|ckptint|with-\w+)")
 
 
 def _kind(program: str) -> str:
@@ -35,7 +33,7 @@ def _behind(words: Sequence[str]) -> tuple[str, bool]:
             if kind in _SHELLS and code.split() and not re.search(r"[;&|\n(`$'\"]|^\s*(\w+=|exec\s)", code):
                 return _behind(code.split())
             return f"{kind} {word} {re.sub('[0-9]+', '0', code)}", False  # a sweep changes the numbers in it
-        if word in _SETTING_FOLLOWS:
+        if _SETTING_FOLLOWS.fullmatch(word):
             next(rest, None)
         elif not (word.startswith("-") or "=" in word or re.fullmatch(r"[0-9.]+[smhd]?|CMD|BATCH", word)):
             program = word
