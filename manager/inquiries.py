@@ -8,7 +8,7 @@ from fallow.classad import ClassAd, ClassAdSyntaxError
 from fallow.classad.limits import Meter
 from fallow.moment import Moment
 from fallow.wire.ads import unpack
-from fallow.wire.inquiry import Answer, Candidate, Chances, Prognosis, Question
+from fallow.wire.inquiry import Answer, Candidate, Chances, Prognosis, Question, Risk
 from manager.decide.fleet import Fleet
 from manager.decide.unmet import unmet
 from manager.refusal import Refusal
@@ -17,6 +17,8 @@ from manager.views import Steps
 
 _FORGOTTEN_AFTER = 90 * 86400
 _STORED_EVERY = 3600
+_MOST_UNMET = 3
+"""Each takes a pass over all machines, and more would add little."""
 _SHORT = 1800
 """Seconds. A job that is shorter loses little by starting again."""
 
@@ -54,27 +56,34 @@ class Inquiries:
             if machine.total.cpus and not ((known := self._known.get(identity)) and known.advertised is machine.ad)
         }
         machines = list(({identity: known.ad for identity, known in self._known.items()} | fresh).values())
-        jobs, meter = [], Meter()
+        jobs: list[Prognosis] = []
+        meter = Meter()
         for candidate in question.jobs:
-            missed = yield from unmet(_as_queued(candidate, user, now), machines, now.wall, meter)
+            job, missed = _as_queued(candidate, user, now), None
+            if sum(earlier.unmet is not None for earlier in jobs) < _MOST_UNMET:
+                missed = yield from unmet(job, machines, now.wall, meter)
             record = self._store.programs.get(user, candidate.program)
             succeeded = bool(record.successes) or self._store.programs.has_succeeded(user, candidate.digest)
             seconds = candidate.expected
             if seconds is None and record.successes:
                 seconds = median_low(success.seconds for success in record.successes)
-            chances = self._chances(seconds) if seconds and seconds >= _SHORT and not candidate.can_resume else None
-            jobs.append(Prognosis(missed, succeeded, record.failures, record.successes, seconds, chances))
+            risk = None
+            if seconds and seconds >= _SHORT and not candidate.can_resume:
+                risk = yield from self._risk(job, seconds, machines, now, meter)
+            jobs.append(Prognosis(missed, succeeded, record.failures, record.successes, risk))
             yield
-        return Answer(
-            tuple(jobs),
-            len(machines),
-            evicts=not machines or any(str(machine.get("PREEMPT")).lower() != "false" for machine in machines),
-            can_checkpoint=not machines or any(machine.get("HasCheckpointing") is True for machine in machines),
-        )
+        can_checkpoint = not machines or any(machine.get("HasCheckpointing") is True for machine in machines)
+        return Answer(tuple(jobs), len(machines), can_checkpoint)
 
-    def _chances(self, seconds: float) -> Chances | None:
+    def _risk(
+        self, job: ClassAd, seconds: float, machines: list[ClassAd], now: Moment, meter: Meter
+    ) -> Steps[Risk | None]:
+        """None if the job could run only on machines that never evict."""
+        evicting = [machine for machine in machines if str(machine.get("PREEMPT")).lower() != "false"]
+        if machines and (not evicting or (yield from unmet(job, evicting, now.wall, meter))):
+            return None
         prospect = self._fleet.forecast.prospect(seconds)
-        return Chances(*prospect) if prospect else None
+        return Risk(seconds, Chances(*prospect) if prospect else None)
 
 
 def _outline(ad: ClassAd) -> tuple[object, ...]:

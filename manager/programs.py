@@ -1,7 +1,10 @@
 """Adds each job that ends to the record of its owner's program."""
 
+from posixpath import normpath
+
 from fallow.errors import FallowError
 from fallow.lint.identity import program_of
+from fallow.sandbox_names import sources
 from fallow.wire.inquiry import Success
 from fallow.wire.jobs import State
 from manager.decide.clusters import QueuedCluster
@@ -30,6 +33,7 @@ def note_end(store: Store, cluster: QueuedCluster, proc: int, job: Job) -> None:
         seconds = min(job.since - (job.last_start or job.since), used.wall) if began_again else used.wall
         cpu = (used.user_cpu + used.system_cpu) * seconds / (used.wall or 1)
         success = Success(seconds, -(-used.memory // 1024), used.disk, job.resources.cpus, cpu)
-        sent = store.clusters.listing(cluster.id, program)
+        path = next((source.path for source in sources(spec) if normpath(source.path) == program), None)
+        sent = path and store.clusters.listing(cluster.id, path)
         record = Record(record.failures, sent[0].digest if sent else None, (*record.successes[1 - _KEPT :], success))
     store.programs.put(cluster.owner, program, record)

@@ -28,14 +28,14 @@ class _Report:
     advice: list[Advice] = field(default_factory=list)
     left_out: dict[Rule, str] = field(default_factory=dict)
     """With the reason."""
-    mistake: FallowError | None = None
+    mistake: FallowError | OSError | None = None
 
 
 def lint(read: Callable[[], Submission], silence: Sequence[str], *, as_json: bool) -> int:
     report = _Report()
     try:
         _examine(Adviser(read(), silence), report)
-    except FallowError as error:
+    except (FallowError, OSError) as error:
         report.mistake = error
     report.advice.sort(key=lambda each: each.origin)
     (_print_json if as_json else _print)(report)

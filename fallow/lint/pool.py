@@ -15,7 +15,7 @@ from fallow.macros.errors import quoted
 from fallow.submit import advice
 from fallow.submit.advice import Advice
 from fallow.wire.ads import pack
-from fallow.wire.inquiry import MOST_JOBS, Answer, Candidate, Prognosis, Question, Success, Unmet
+from fallow.wire.inquiry import MOST_JOBS, Answer, Candidate, Prognosis, Question, Risk, Success, Unmet
 
 _MANY_JOBS = 1000
 _LARGEST_DIGESTED = 32 << 20
@@ -59,7 +59,7 @@ class Inquiry:
         for kind, prognosis in zip(self._kinds, answer.jobs, strict=True):
             for each in (
                 *self._no_machine(kind, prognosis.unmet, answer.machines),
-                *self._long_job(kind, prognosis, answer),
+                *self._long_job(kind, prognosis.risk, answer.can_checkpoint),
                 *self._untried(kind, prognosis),
                 *self._unlike(kind, prognosis.successes),
             ):
@@ -68,8 +68,9 @@ class Inquiry:
 
     def advice_without_pool(self) -> Iterator[Advice]:
         """A job that says that it is very long is at risk in almost any lab."""
-        jobs = (Prognosis(None, True, 0, (), kind.candidate.expected, None) for kind in self._kinds)
-        return self.advice(Answer(tuple(jobs), machines=0, evicts=True, can_checkpoint=True))
+        candidates = self.question.jobs
+        risks = (Risk(each.expected) if each.expected and not each.can_resume else None for each in candidates)
+        return self.advice(Answer(tuple(Prognosis(None, True, 0, (), risk) for risk in risks), 0, can_checkpoint=True))
 
     def _origin(self, kind: _Kind, *commands: str) -> Origin:
         return self._cluster.written_at(kind.proc, *commands)
@@ -100,10 +101,10 @@ class Inquiry:
                 fix = unmet.guess and f"Did you mean `{unmet.guess}`?"
         yield advice.NO_MACHINE.at(self._origin(kind, command), problem, fix)
 
-    def _long_job(self, kind: _Kind, prognosis: Prognosis, answer: Answer) -> Iterator[Advice]:
-        seconds, chances = prognosis.seconds, prognosis.chances
-        if not seconds or kind.candidate.can_resume or not answer.evicts:
+    def _long_job(self, kind: _Kind, risk: Risk | None, can_checkpoint: bool) -> Iterator[Advice]:
+        if risk is None:
             return
+        seconds, chances = risk.seconds, risk.chances
         if chances is None:
             at_risk = seconds > _A_NIGHT
             pool = "Nothing is known yet of how long the machines stay free, but on a weekday it is a night at most."
@@ -117,7 +118,7 @@ class Inquiry:
         if at_risk:
             says = "a job is expected to take" if kind.candidate.expected else f"runs of {_name(kind)} have taken"
             problem = f"{says} {_time(seconds)}, and nothing keeps a checkpoint. {pool}"
-            fix = None if answer.can_checkpoint else _OWN_STATE
+            fix = None if can_checkpoint else _OWN_STATE
             yield advice.LONG_JOB.at(self._origin(kind, "expected_runtime", "executable", "shell"), problem, fix)
 
     def _untried(self, kind: _Kind, prognosis: Prognosis) -> Iterator[Advice]:

@@ -60,16 +60,21 @@ class Chances(Struct, frozen=True):
     """The seconds for which a machine typically stays free."""
 
 
+class Risk(Struct, frozen=True):
+    """Of a job that is not short, cannot resume, and may run on a machine that evicts."""
+
+    seconds: float
+    chances: Chances | None = None
+    """If the pool has enough history."""
+
+
 class Prognosis(Struct, frozen=True):
     unmet: Unmet | None
     has_succeeded: bool
     failures: int
     successes: tuple[Success, ...]
     """The latest."""
-    seconds: float | None
-    """How long it is expected to take."""
-    chances: Chances | None
-    """For a job that is long and cannot resume, if the pool has enough history."""
+    risk: Risk | None
 
 
 class Answer(Struct, frozen=True, tag=True):
@@ -77,8 +82,6 @@ class Answer(Struct, frozen=True, tag=True):
     """One for each candidate. Only the caller's own programs are looked up."""
     machines: int
     """How many are known, in contact or not."""
-    evicts: bool
-    """Whether any of them ever would."""
     can_checkpoint: bool
 
 

@@ -158,9 +158,12 @@ def test_a_job_is_long_if_most_of_its_programs_runs_were(stage):
     assert advice(stage) == {}
 
 
-def test_no_job_is_too_long_for_a_pool_that_never_evicts(stage):
+def test_no_job_is_too_long_for_machines_that_never_evict(stage):
     stage.connect("server", PREEMPT="false")
     assert advice(stage, "expected_runtime = 70h") == {}
+    stage.connect("ash", PREEMPT="true")
+    assert "long-job" in advice(stage, "expected_runtime = 70h")
+    assert advice(stage, 'expected_runtime = 70h\nrequirements = Machine == "server"') == {}
 
 
 def test_a_long_job_is_set_against_how_long_the_machines_have_stayed_free(stage):

@@ -13,7 +13,7 @@ def ada(shared_lab):
     shared_lab.agent("ash")
     student = shared_lab.student("ada")
     student.write("job.sh", "#!/bin/sh\nexit $1\n")
-    student.write("job.sub", "executable = job.sh\narguments = $(status:0)\nlog = log\nqueue $(n:1)\n")
+    student.write("job.sub", "executable = ./job.sh\narguments = $(status:0)\nlog = log\nqueue $(n:1)\n")
     return student
 
 
