@@ -14,6 +14,7 @@ from manager.decide.platforms import Platforms
 from manager.decide.rules import Rules
 from manager.deliveries import Deliveries
 from manager.dispatch import Dispatch
+from manager.inquiries import Inquiries
 from manager.queue import Queue
 from manager.store import Store
 from manager.store.jobs import Run
@@ -48,8 +49,10 @@ class Pool:
         self.deliveries = Deliveries(store, self.queue, now)
         self.submissions = Submissions(store, self.queue, rules.most_jobs)
         self.views = Views(store, self.queue, self.dispatch, self.deliveries)
+        self.inquiries = Inquiries(store, self.dispatch.fleet)
 
     def tick(self, now: Moment) -> None:
+        self.inquiries.note_machines(now)
         self.dispatch.tick(now)
         if now.steady - self._swept.steady >= self._rules.sweep_interval:
             self._sweep(now)

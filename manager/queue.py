@@ -11,6 +11,7 @@ from manager.decide import runtimes, trials
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change
 from manager.decide.waiting import Waiting
+from manager.programs import note_end
 from manager.store import Store
 from manager.store.jobs import Run
 
@@ -72,6 +73,7 @@ class Queue:
             for other in [other for other in self.runs(cluster, State.HELD) if trials.awaits(other.job)]:
                 self.apply(cluster, other, trials.follow(other.job, f"{cluster.id}.{run.first}", change.job))
         if change.job.state not in IN_QUEUE:
+            note_end(self._store, cluster, run.first, change.job)
             self._store.files.release_jobs(cluster.id, run.first, run.last)
             if not any(cluster.tally[state] for state in IN_QUEUE):
                 self._close(cluster, change.job.since)

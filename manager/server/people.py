@@ -11,6 +11,7 @@ from fallow.submit import Template
 from fallow.wire import api
 from fallow.wire.ads import PackedAd
 from fallow.wire.api import Caller, Nothing
+from fallow.wire.inquiry import INQUIRE, Answer, Question
 from manager.deliveries import courier_of
 from manager.refusal import Refusal
 from manager.server.hub import Hub, in_steps
@@ -38,6 +39,7 @@ class People:
             answering(api.ACT, hub, self._act),
             answering(api.SLOTS, hub, self._slots),
             answering(api.SPENDING, hub, self._spending),
+            answering(INQUIRE, hub, self._inquire),
             Endpoint("PUT", api.FILE_PATH, Caller.USER, self._upload),
             Endpoint("GET", api.FILE_PATH, Caller.USER, self._download),
         ]
@@ -115,6 +117,9 @@ class People:
 
     async def _spending(self, user: str, _: Nothing) -> api.Spending:
         return self._hub.pool.views.spending()
+
+    async def _inquire(self, user: str, question: Question) -> Answer:
+        return await in_steps(self._hub.pool.inquiries.answer(user, question, clock.now()))
 
     async def _act(self, user: str, action: api.Action) -> api.Effect:
         targets = await in_steps(self._hub.pool.targets(user, action, clock.now()))

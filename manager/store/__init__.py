@@ -11,6 +11,8 @@ from manager.store.events import EventTable
 from manager.store.files import FileStore
 from manager.store.identity import IdentityTables
 from manager.store.jobs import JobTable
+from manager.store.machine_ads import MachineAdTable
+from manager.store.programs import ProgramTable
 from manager.store.records import SpellTable, SpendingTable
 
 DATABASE = "fallow.sqlite"
@@ -26,6 +28,8 @@ class Store:
         self.spending = SpendingTable(self._database)
         self.files = FileStore(self._database, folder / "files")
         self.identity = IdentityTables(self._database)
+        self.programs = ProgramTable(self._database)
+        self.machine_ads = MachineAdTable(self._database)
 
     def commit(self) -> None:
         self._database.commit()

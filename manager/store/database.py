@@ -56,6 +56,14 @@ MIGRATIONS = (
         useful_energy REAL NOT NULL, wasted_energy REAL NOT NULL, PRIMARY KEY (kind, name)
     ) WITHOUT ROWID;
     """,
+    """
+    CREATE TABLE programs (
+        owner TEXT NOT NULL, program TEXT NOT NULL, failures INTEGER NOT NULL, digest TEXT, successes BLOB NOT NULL,
+        PRIMARY KEY (owner, program)
+    ) WITHOUT ROWID;
+    CREATE INDEX programs_by_digest ON programs (owner, digest);
+    CREATE TABLE machine_ads (machine TEXT PRIMARY KEY, seen REAL NOT NULL, ad BLOB NOT NULL);
+    """,
 )
 
 

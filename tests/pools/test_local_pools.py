@@ -68,7 +68,7 @@ def test_no_personal_pool_starts_where_a_pool_is_configured_or_an_agent_installe
 def test_a_throwaway_pool_is_silent_returns_the_status_and_leaves_nothing(lab):
     ada = lab.computer("ada")
     ada.write("my pool.conf", '\ufeffRoom = "B12"\r\nstartd_attrs = Room\r\nMEMORY = 2GiB\r\n')
-    ada.write("nap.sub", "executable = /bin/sleep\narguments = 300\nqueue\n")
+    ada.write("nap.sub", "executable = /bin/sleep\narguments = 300\nlog = /dev/null\nqueue\n")
     before = set(ada.folder.rglob("*"))
     script = "condor_status -af Cpus Room Memory; condor_submit -terse nap.sub; condor_config_val Room; exit 7"
     done = ada.run(

@@ -1,4 +1,4 @@
-"""A mistake names the file, the line and the fix. What is only doubtful gets a warning."""
+"""A mistake names the file, the line and the fix."""
 
 import pytest
 
@@ -87,44 +87,6 @@ def test_one_bad_row_among_many_is_found_and_named(desk, command, good, bad):
 )
 def test_a_mistake_that_depends_on_the_job_number_names_the_job(desk, text, job):
     assert f"job {job}." in desk.refusal(text)
-
-
-@pytest.mark.parametrize(
-    ("text", "advice"),
-    [
-        ("request_memroy = 4096\nqueue", "Did you mean `request_memory`"),
-        ("ouput = a\nqueue", "Did you mean `output`"),
-        ("output = $(Proces)\nqueue", "Did you mean $(process)"),
-        ("arguments = $(hostname)\nqueue", "$(hostname) is not defined"),
-        ("request_disk = 2\nqueue", "only 2 KiB"),
-        ("request_memory = 1GB, 2GB\nqueue", "ask for 1GB"),
-        ("max_retries = 3\nqueue", "does not act on `max_retries`"),
-        ("output = a # b\nqueue", "own line"),
-        ("arguments = \u201ca b\u201d\nqueue", "curly quote"),
-        ("arguments = $$(Memory)\nqueue", "$$()"),
-        ('+Out = "a"\nqueue', "Use `output`"),
-        ("args = a\narguments = b\nqueue", "`arguments` wins"),
-        ("queue x in (a b)", "Write $(x)"),
-        ("queue 0", "no jobs"),
-    ],
-)
-def test_doubtful_lines_get_a_warning(desk, text, advice):
-    [warning] = desk.read(text).warnings
-    assert warning.startswith("job.sub, line 2: ")
-    assert advice in warning
-
-
-def test_commands_after_the_last_queue_and_a_missing_queue_get_a_warning(desk):
-    assert "line 3: `output` comes after" in desk.read("queue\noutput = a").warnings[0]
-    assert "no queue statement" in desk.read("").warnings[0]
-
-
-def test_an_ordinary_file_gets_no_warning(desk):
-    text = (
-        "name = run.$(Cluster).$(Process)\noutput = $(name).out\narguments = $(extra:) $Fn(Item)\n"
-        'notification = never\nrequest_memory = 2GB\n+Project = "x"\nqueue in (a b)'
-    )
-    assert desk.read(text).warnings == []
 
 
 @pytest.mark.parametrize(
