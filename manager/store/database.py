@@ -55,8 +55,6 @@ MIGRATIONS = (
         kind TEXT NOT NULL, name TEXT NOT NULL, useful REAL NOT NULL, wasted REAL NOT NULL,
         useful_energy REAL NOT NULL, wasted_energy REAL NOT NULL, PRIMARY KEY (kind, name)
     ) WITHOUT ROWID;
-    """,
-    """
     CREATE TABLE programs (
         owner TEXT NOT NULL, program TEXT NOT NULL, failures INTEGER NOT NULL, digest TEXT, successes BLOB NOT NULL,
         PRIMARY KEY (owner, program)
