@@ -2,8 +2,8 @@
 
 A few weeks show each hour only a few times, so a machine's own record is weighed against what the pool expects of that
 hour. Hours at which the pool is about equally busy form a band, and a machine is so much calmer or busier than the pool
-throughout a band, and then again at each time of day in it. A loss that recurs at one hour is taken as a habit, and so is
-never having been free in it, whatever the pool does then.
+throughout a band, and then again at each time of day in it. A loss that recurs at one hour is taken as a habit, and
+so is never having been free in it, whatever the pool does then.
 """
 
 import math
