@@ -10,7 +10,7 @@ from agent.runner.keeper.protocol import Abilities
 from fallow.config import Config, settings
 
 _AREA = "containment"
-_DELEGATE = "Run the agent as a systemd service of its own with `Delegate=yes`, on cgroups version 2 alone."
+_DELEGATE = "Run the agent as `fallow-agent.service`, with `fallow-jobs.service`, on cgroups version 2 alone."
 _NAMESPACES = "Give the agent CAP_SYS_ADMIN and CAP_NET_ADMIN, and leave `RestrictNamespaces` out of its service."
 _WITHOUT_CONTROLLER = {
     "memory": "Memory is checked four times a second, so a job can pass its limit for a moment.",
@@ -105,7 +105,7 @@ def _processes(able: Abilities) -> Iterator[Finding]:
         yield Finding(_AREA, Level.WARNING, text, _DELEGATE)
     if able.rival:
         text = f"Jobs take CPU time from the owner, because they run in {able.rival}, which has an ordinary weight."
-        yield Finding(_AREA, Level.FAULT, text, "Give the agent's service `Slice=-.slice` and `CPUWeight=1`.")
+        yield Finding(_AREA, Level.FAULT, text, _DELEGATE)
 
 
 def _privacy(rules: Rules, able: Abilities) -> Iterator[Finding]:

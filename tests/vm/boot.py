@@ -2,6 +2,7 @@
 
     python -m tests.vm.boot [PYTEST ARGUMENTS]
 
+The guest's first process is this machine's systemd, which has only `UNITS` and the units that tests add.
 VM_ROOT names the folder that Debian's kernel and busybox-static packages are installed or unpacked in: `/` by default.
 VM_ACCEL=kvm is much faster than the default, which emulates the processor and so works anywhere.
 """
@@ -18,6 +19,7 @@ PROJECT = Path(__file__).parents[2]
 MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay", "evdev", "uinput")
 MODULE_FOLDERS = ("drivers/virtio", "drivers/input", "net/9p", "fs/9p", "fs/netfs", "fs/fscache", "fs/overlayfs")
 QEMU = "qemu-system-x86_64"
+SYSTEMD = "/lib/systemd/systemd"
 LONGEST_RUN = 3600
 PASSED = "pytest ended with status 0"
 
@@ -32,26 +34,25 @@ mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 host /h
 mount -t tmpfs -o mode=755 changes /changes
 mkdir /changes/files /changes/work
 mount -t overlay -o lowerdir=/host,upperdir=/changes/files,workdir=/changes/work root /new
-mount -t proc proc /new/proc
-mount -t sysfs sys /new/sys
-mount -t cgroup2 cgroup /new/sys/fs/cgroup
-echo +cpu +memory +pids > /new/sys/fs/cgroup/cgroup.subtree_control
-mount -t devtmpfs dev /new/dev
-mkdir /new/dev/pts /new/dev/shm
-ln -s /proc/self/fd /new/dev/fd
-mount -t devpts pts /new/dev/pts
-mount -t tmpfs shm /new/dev/shm
+rm -f /new/.dockerenv
+echo guest > /new/etc/hostname
 mount -t tmpfs -o mode=755 run /new/run
+mkdir -p /new/run/systemd/system
 cp /busybox /tests /new/run
-hostname guest
-ip link set lo up
-exec switch_root /new /run/busybox sh /run/tests
+cp /units/* /new/run/systemd/system
+export SYSTEMD_UNIT_PATH=/run/systemd/system SYSTEMD_GENERATOR_PATH=/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/none
+exec switch_root /new {systemd} --unit=tests.service --show-status=no
 """
 TESTS = """export PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin HOME=/root LANG=C.UTF-8 FALLOW_IN_VM=1
-cd {project} && {pytest}
+cd {project} && (echo 0 > /sys/fs/cgroup/cgroup.procs && exec {pytest})
 echo "pytest ended with status $?"
 /run/busybox poweroff -f
 """
+# Delegate turns the controllers on in the root cgroup, where pytest then goes to be the jobs' sibling, as an owner is.
+UNITS = {
+    "tests.service": "[Service]\nExecStart=sh /run/tests\nStandardOutput=tty\nDelegate=yes\nSlice=-.slice\n",
+    "sysinit.target": "[Unit]\n",
+}
 
 
 def make_initrd(folder, busybox, modules, arguments):
@@ -62,7 +63,10 @@ def make_initrd(folder, busybox, modules, arguments):
             shutil.copytree(source, tree / "lib/modules" / modules.name / "kernel" / name)
     pytest = [sys.executable, "-m", "pytest", "--timeout=900", "--color=no", "-o", "testpaths=tests/vm", *arguments]
     (tree / "tests").write_text(TESTS.format(project=shlex.quote(str(PROJECT)), pytest=shlex.join(pytest)))
-    (tree / "init").write_text(INIT.format(modules=" ".join(MODULES)))
+    (tree / "units").mkdir()
+    for name, text in UNITS.items():
+        (tree / "units" / name).write_text(text)
+    (tree / "init").write_text(INIT.format(modules=" ".join(MODULES), systemd=SYSTEMD))
     (tree / "init").chmod(0o755)
     names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
     with (initrd := folder / "initrd").open("wb") as file:
@@ -74,8 +78,8 @@ def main(arguments):
     root = Path(os.environ.get("VM_ROOT", "/")).resolve()
     kernels = sorted(root.glob("boot/vmlinuz-*"), key=lambda path: path.stat().st_mtime)
     busybox = shutil.which("busybox", path=f"{root}/bin:{root}/usr/bin")
-    if not (kernels and busybox and shutil.which(QEMU)):
-        return "The guest needs Debian's qemu-system-x86, linux-image-amd64 and busybox-static. Install them."
+    if not (kernels and busybox and shutil.which(QEMU) and shutil.which(SYSTEMD)):
+        return "The guest needs Debian's qemu-system-x86, linux-image-amd64, busybox-static and systemd. Install them."
     version = kernels[-1].name.removeprefix("vmlinuz-")
     modules = next(path for top in ("lib", "usr/lib") if (path := root / top / "modules" / version).is_dir())
     with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,7 @@
 """Holds each job in a cgroup (version 2) of its own, with the limits of whichever controllers are there.
 
-    the cgroup that Fallow was started in
-    ├── fallow              the agent, the keeper and the shepherds, if they had that cgroup to themselves
+    Fallow's cgroup         the one that FALLOW_CGROUP names, or else the one that the agent was started in
+    ├── fallow              the keeper and the shepherds; also an agent that had the cgroup above to itself
     └── fallow-jobs-ID      one for each keeper's folder, at the jobs' priority
         └── job-SHEPHERD
 
@@ -18,7 +18,7 @@ import re
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 assert sys.platform == "linux"
@@ -26,6 +26,7 @@ assert sys.platform == "linux"
 from agent.runner.keeper.protocol import LOWEST_PRIORITY, Excess, Launch, Status
 from fallow.host import linux, linux_tree
 
+_NAMED = "FALLOW_CGROUP"
 _LEAF = "fallow"
 _WANTED = frozenset({"cpu", "memory", "pids"})
 _PERIOD = 100_000
@@ -37,13 +38,14 @@ _VERSION_2 = "0:", "cgroup2 "
 _VERSION_1_CPU = r"\d+:(?:\w+,)*cpu(?:,\w+)*", r"cgroup \S+ \S*,cpu\b"
 
 
-def _start(hierarchy: str, mount: str) -> Path | None:
-    """The cgroup that Fallow was started in. The patterns are for /proc's `cgroup` and `mountinfo`."""
+def _top(hierarchy: str, mount: str) -> Path | None:
+    """Fallow's cgroup. The patterns are for /proc's `cgroup` and `mountinfo`."""
     own = re.search(rf"^{hierarchy}:(/.*)", Path("/proc/self/cgroup").read_text(errors="replace"), re.MULTILINE)
     mounts = Path("/proc/self/mountinfo").read_text(errors="replace")
+    name = own and Path(os.environ.get(_NAMED) or own[1])
     for root, place in re.findall(rf"^\S+ \S+ \S+ (\S+) (\S+) .* - {mount}", mounts, re.MULTILINE):
-        if own and Path(own[1]).is_relative_to(root) and ".." not in Path(own[1]).parts:
-            path = Path(place, Path(own[1]).relative_to(root))
+        if name and name.is_relative_to(root) and ".." not in name.parts:
+            path = Path(place, name.relative_to(root))
             return path.parent if path.name == _LEAF else path
     return None
 
@@ -57,14 +59,25 @@ def _hand_down(group: Path) -> None:
         (group / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
 
 
-def _make_way(start: Path) -> None:
+def _enter_leaf(top: Path, pids: Iterable[str]) -> None:
+    (top / _LEAF).mkdir(exist_ok=True)
+    for pid in pids:
+        (top / _LEAF / "cgroup.procs").write_text(pid)
+
+
+def leave_agent() -> None:
+    """Moves the keeper to the cgroup that is named for it, or it would end with the agent's service."""
+    if os.environ.get(_NAMED) and (top := _top(*_VERSION_2)):
+        with contextlib.suppress(OSError):  # then the probe fails too, and the doctor says so
+            _enter_leaf(top, [str(os.getpid())])
+
+
+def _make_way(top: Path) -> None:
     """Only a cgroup without processes can hand its controllers down."""
     ours = {str(os.getpid()), *(str(each.pid) for each in linux_tree.below(os.getpid()))}
-    if _words(start / "cgroup.controllers") & _WANTED and (present := _words(start / "cgroup.procs")) <= ours:
-        (start / _LEAF).mkdir(exist_ok=True)
-        for pid in present:
-            (start / _LEAF / "cgroup.procs").write_text(pid)
-        _hand_down(start)
+    if _words(top / "cgroup.controllers") & _WANTED and (present := _words(top / "cgroup.procs")) <= ours:
+        _enter_leaf(top, present)
+        _hand_down(top)
 
 
 @contextlib.contextmanager
@@ -96,8 +109,8 @@ class Cgroups:
     def of(cls, folder: Path) -> "Cgroups | None":
         """Where the keeper of this folder has its jobs, if the machine has cgroups."""
         name = f"fallow-jobs-{zlib.crc32(bytes(folder.resolve())):08x}"
-        start, old = _start(*_VERSION_2), _start(*_VERSION_1_CPU)
-        return cls(start / name, old / name if old and os.access(old, os.W_OK) else None) if start else None
+        top, old = _top(*_VERSION_2), _top(*_VERSION_1_CPU)
+        return cls(top / name, old / name if old and os.access(old, os.W_OK) else None) if top else None
 
     def probe(self) -> frozenset[str] | None:
         """The controllers that jobs will have, or None if no cgroup can be made that freezes and kills."""

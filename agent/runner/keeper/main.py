@@ -15,7 +15,7 @@ from pathlib import Path
 assert sys.platform == "linux"
 
 from agent.runner.keeper.accounts import Accounts
-from agent.runner.keeper.by_cgroup import Cgroups
+from agent.runner.keeper.by_cgroup import Cgroups, leave_agent
 from agent.runner.keeper.by_tree import Trees
 from agent.runner.keeper.job import BURST, Job, Shepherd
 from agent.runner.keeper.protocol import (
@@ -221,6 +221,7 @@ def main() -> int:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     linux.adopt_orphans()
+    leave_agent()
     means = _choose_means(Path(folder), Accounts(int(as_root[0]), as_root[1]) if as_root else None)
     try:
         with linux.listen(Path(folder, SOCKET), 0o600) as listener:
