@@ -14,6 +14,8 @@ from itertools import accumulate
 from operator import add
 
 WEEK = 168
+PARTS = (0.72, 0.92)
+"""A job's true length is taken to be one of these parts of the most that it should need, with equal chances."""
 _UNKNOWN, _UNKNOWN_HOURS = 0.001, 20.0
 """The chance of losing a machine in an hour of which nothing is known, and how many hours that guess is worth."""
 _DEDICATED = [0.0003] * WEEK
@@ -86,9 +88,15 @@ class Outlook:
         """That a job of this length finishes."""
         return math.exp(self._exposure(start) - self._exposure(start + hours))
 
-    def waste(self, start: float, hours: float) -> tuple[float, float]:
-        """The hours that such an attempt throws away on average, and their share of the hours that it takes."""
-        chance = self.chance(start, hours)
-        taken = max(self.hours_left(start) - chance * self.hours_left(start + hours), 1e-9)
-        wasted = max(taken - chance * hours, 0.0)
-        return wasted, wasted / taken
+    def waste(self, start: float, most: float) -> tuple[float, float]:
+        """The hours that an attempt throws away on average, and their share of the hours that it takes.
+
+        Its job needs `most` hours, or somewhat fewer.
+        """
+        exposure, left, taken, used = self._exposure(start), self.hours_left(start), 1e-9, 0.0
+        for part in PARTS:
+            chance = math.exp(exposure - self._exposure(end := start + most * part))
+            taken += left - chance * self.hours_left(end)
+            used += chance * most * part
+        wasted = max(taken - used, 0.0)
+        return wasted / len(PARTS), wasted / taken

@@ -51,6 +51,16 @@ def test_a_job_is_queued_again_when_its_lease_ends_and_the_old_attempt_is_ignore
     assert entries[-1].event.files == result(b"new")["files"]
 
 
+@pytest.mark.parametrize("jump", [3600, -3600, 400 * 86400])
+def test_a_clock_that_jumps_ends_no_lease(stage, jump):
+    running(stage)
+    stage.pool.dispatch.disconnected("a", stage.now)
+    stage.connect("b")
+    stage.now = stage.now._replace(wall=stage.now.wall + jump)
+    stage.wait(1195)
+    assert stage.sent() == []
+
+
 def test_the_managers_own_downtime_does_not_count(stage):
     claim = running(stage)
     stage.restart()

@@ -1,6 +1,8 @@
 """Where jobs go, in a pool whose machines have habits."""
 
 import random
+from itertools import count
+from statistics import fmean
 
 import pytest
 
@@ -8,7 +10,7 @@ from fallow.moment import Moment
 from fallow.wire.ads import pack
 from fallow.wire.jobs import Usage
 from fallow.wire.machine import Advert
-from manager.decide.outlook import WEEK, Outlook, Tally
+from manager.decide.outlook import PARTS, WEEK, Outlook, Tally
 
 HOUR, DAY = 3600, 86400
 MONDAY = 1_800_230_400
@@ -165,14 +167,13 @@ def test_the_prospect_of_a_long_job(stage, campus):
 def test_the_formulas_for_chance_and_waste_agree_with_sampling():
     dice = random.Random(1)
     usual = [dice.choice([0.001, 0.05, 0.3]) for _ in range(WEEK)]
-    outlook, start, hours, step = Outlook(Tally(), 1.0, usual), 160.25, 11.5, 0.25
-    finished = wasted = 0
-    for _ in range(5000):
-        for quarter in range(int(hours / step)):
-            if dice.random() > (1 - usual[int(start + quarter * step) % WEEK]) ** step:
-                wasted += (quarter + 0.5) * step
-                break
-        else:
-            finished += 1
-    assert outlook.chance(start, hours) == pytest.approx(finished / 5000, abs=0.02)
-    assert outlook.waste(start, hours)[0] == pytest.approx(wasted / 5000, rel=0.05)
+    outlook, start, hours, step = Outlook(Tally(), 1.0, usual), 160.25, 12.5, 0.25
+
+    def lasts():
+        quarters = (start + quarter * step for quarter in count())
+        return next(at for at in quarters if dice.random() > (1 - usual[int(at) % WEEK]) ** step) + step / 2 - start
+
+    spells = [lasts() for _ in range(5000)]
+    wasted = fmean(spell * (spell < hours * part) for spell in spells for part in PARTS)
+    assert outlook.chance(start, hours) == pytest.approx(fmean(spell > hours for spell in spells), abs=0.02)
+    assert outlook.waste(start, hours)[0] == pytest.approx(wasted, rel=0.05)
