@@ -137,6 +137,12 @@ class Dispatch:
         slot = machine.slots.get(Attempt(cluster, proc, job.attempt))
         return (machine, slot) if slot else None
 
+    def usage_of(self, cluster: int, proc: int, job: Job) -> Usage:
+        """As last reported, of an attempt that is still on its machine."""
+        machine = self.fleet.machines.get(job.machine or "")
+        slot = machine and machine.slots.get(Attempt(cluster, proc, job.attempt))
+        return slot.usage if slot else Usage()
+
     def stop(self, cluster: int, proc: int, job: Job, now: float, *, may_save: bool) -> Usage:
         """Have a job stopped, if it is on a machine, and say what it had used. Its slot is taken until it has gone."""
         attempt = Attempt(cluster, proc, job.attempt)
@@ -173,8 +179,7 @@ class Dispatch:
             change = lifecycle.hold(job, Hold(str(error)[:4000], HoldCode.BAD_JOB), Usage(), now.wall)
             self._queue.apply(cluster, Run(proc, proc, job), change)
             return
-        slot, watts = machine.free_slot(), machine.ad.evaluate("WattsPerCpu", now=now.wall)
-        watts = watts if isinstance(watts, int | float) and 0 <= watts <= _MOST_WATTS else self._rules.watts
+        slot, watts = machine.free_slot(), self._watts(machine, now)
         change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, watts, now.wall)
         self._queue.apply(cluster, Run(proc, proc, job), change)
         claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
@@ -183,6 +188,12 @@ class Dispatch:
         ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
         asked = (cluster.jobs.sets(proc, attribute) for attribute in ("RequestMemory", "RequestDisk"))
         self.outbox[machine.id].append(Start(claim, cluster.owner, spec, ad, inputs, job.saved, contents, *asked))
+
+    def _watts(self, machine: Machine, now: Moment) -> float:
+        own = machine.ad.evaluate("WattsPerCpu", now=now.wall)
+        if isinstance(own, int | float) and not isinstance(own, bool) and 0 <= own <= _MOST_WATTS:
+            return float(own)
+        return self._rules.watts
 
     def _inputs(self, cluster: int, spec: JobSpec) -> tuple[FileRef, ...]:
         def listing(source: Source) -> tuple[FileRef, ...]:

@@ -1,5 +1,6 @@
 """Tells a user how jobs would fare in this pool, for advice at submit."""
 
+from collections.abc import Iterator
 from http import HTTPStatus
 from statistics import median_low
 from typing import NamedTuple
@@ -48,6 +49,12 @@ class Inquiries:
         for identity in [each for each, known in self._known.items() if now.wall - known.stored > _FORGOTTEN_AFTER]:
             del self._known[identity]
             self._store.machine_ads.remove(identity)
+
+    def machines(self, now: Moment) -> Iterator[tuple[float, ClassAd]]:
+        """When each was last seen, and its ad."""
+        for identity, known in self._known.items():
+            machine = self._fleet.machines.get(identity)
+            yield now.wall if machine and machine.lost_at is None else known.stored, known.ad
 
     def answer(self, user: str, question: Question, now: Moment) -> Steps[Answer]:
         fresh = {  # those that have advertised since the last tick

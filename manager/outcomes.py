@@ -13,7 +13,7 @@ from manager.decide.bench import QUICK, Bench, failure_in
 from manager.decide.clusters import QueuedCluster
 from manager.decide.fleet import Fleet, Machine
 from manager.decide.lifecycle import Change, Job
-from manager.decide.matching import could_run, most_memory
+from manager.decide.matching import most_memory
 from manager.decide.rules import Rules
 from manager.queue import Queue
 from manager.store import Store
@@ -30,7 +30,7 @@ class Outcomes:
 
     def __init__(self, store: Store, queue: Queue, fleet: Fleet, rules: Rules) -> None:
         self._store, self._queue, self._fleet, self._rules = store, queue, fleet, rules
-        self._bench = Bench(fleet, rules.bench_time)
+        self._bench = Bench(fleet, queue.waiting, rules.bench_time)
 
     def save(self, machine: Machine, job: Job, report: Saved, now: Moment) -> bool:
         """False if the checkpoint is not whole. The one before it goes only in the commit that stores this one."""
@@ -42,7 +42,7 @@ class Outcomes:
         self._apply(attempt, job, lifecycle.save(job, report, now.wall))
         self._store.files.release_jobs(attempt.cluster, attempt.proc, attempt.proc, {attempt.number})
         self._store.files.release_except(holder_of(attempt), {file.digest for file in report.files})
-        self._bench.vouch_for(machine)
+        self._bench.did_well(machine, self._queue.open[attempt.cluster], now)
         return True
 
     def end(self, machine: Machine, job: Job, report: Ended, now: Moment) -> None:
@@ -50,9 +50,10 @@ class Outcomes:
         if not self._take_files(job, report):
             problem = Interrupted(f"The job's files did not arrive whole from {machine.name}.", back_off=True)
             report = Ended(attempt, problem, report.started, report.usage)
+        if isinstance(report.outcome, Interrupted) and set(report.files) == set(job.saved):
+            report = replace(report, files=())  # it has saved nothing new
         cluster, failure = self._queue.open[attempt.cluster], failure_in(report) if job.state is State.RUNNING else None
-        has_other = partial(self._has_other, cluster, attempt.proc, job, now)
-        if failure and self._bench.doubts(machine, cluster, attempt.proc, job, has_other, now):
+        if failure and self._bench.doubts(machine, cluster, attempt.proc, job, now):
             change, report = endings.doubt(job, report, failure, now.wall), replace(report, files=())
         else:
             most = partial(self._most_memory, cluster, attempt.proc, job, now)
@@ -70,17 +71,13 @@ class Outcomes:
     def _learn(self, machine: Machine, cluster: QueuedCluster, report: Ended, now: Moment) -> None:
         outcome, seconds = report.outcome, report.usage.wall
         succeeded = isinstance(outcome, Exited) and outcome.exit.succeeded
-        evicted = isinstance(outcome, Interrupted) and not (outcome.needs_memory or outcome.cannot_resume)
+        evicted = isinstance(outcome, Interrupted) and not outcome.needs_memory
         if succeeded or seconds >= QUICK:
-            self._bench.vouch_for(machine)
+            self._bench.did_well(machine, cluster, now)
         if evicted:
             self._fleet.forecast.has_evicted(machine.id, now)
         if (succeeded or evicted) and cluster.runtimes.note(seconds, finished=succeeded):
-            self._queue.waiting.sort_again(cluster.id)
-
-    def _has_other(self, cluster: QueuedCluster, proc: int, job: Job, now: Moment) -> bool:
-        ad, tried = cluster.ad(proc, replace(job, failed_on=())), {*job.failed_on, job.machine_name}
-        return any(could_run(ad, each, now.wall) for each in self._fleet.machines.values() if each.name not in tried)
+            self._queue.waiting.measure_again(cluster.id)
 
     def _most_memory(self, cluster: QueuedCluster, proc: int, job: Job, now: Moment) -> int:
         return most_memory(cluster.ad(proc, job), self._fleet, now.wall)

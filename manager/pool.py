@@ -8,7 +8,7 @@ from fallow.wire.api import Action, Effect, JobRange, Verb
 from fallow.wire.jobs import IN_QUEUE, Hold, HoldCode, State
 from manager.decide import endings, lifecycle
 from manager.decide.clusters import QueuedCluster
-from manager.decide.forecast import MEMORY
+from manager.decide.forecast import DAY, MEMORY
 from manager.decide.lifecycle import Step
 from manager.decide.platforms import Platforms
 from manager.decide.rules import Rules
@@ -43,7 +43,7 @@ def rules_of(config: Config) -> Rules:
 class Pool:
     def __init__(self, store: Store, rules: Rules, now: Moment) -> None:
         self._store, self._rules, self._swept = store, rules, now
-        self._platforms = Platforms(rules.platform_patience, now.steady)
+        self._platforms = Platforms(rules.platform_patience, now)
         self.queue = Queue(store)
         self.dispatch = Dispatch(store, self.queue, rules, now)
         self.deliveries = Deliveries(store, self.queue, now)
@@ -60,16 +60,21 @@ class Pool:
     def _sweep(self, now: Moment) -> None:
         fleet, waiting, before, self._swept = self.dispatch.fleet, self.queue.waiting, self._swept, now
         fleet.sweep(now)
-        self._platforms.note(fleet.machines.values(), now.steady)
-        for kind in [kind for kind in waiting.dormant if self._platforms.has_gone(kind.ad, now.steady)]:
-            for cluster, first, last, job in waiting.jobs_of(kind):
-                self.queue.apply(self.queue.open[cluster], Run(first, last, job), endings.strand(job, now.wall))
+        self._hold_stranded(now)
         waiting.sweep(deferred_too=now.wall // _SECOND_THOUGHTS != before.wall // _SECOND_THOUGHTS)
         self.submissions.expire(now.wall)
-        if spells := fleet.forecast.spells:
-            self._store.spells.add(spells)
-            self._store.spells.forget_before(min(now.wall, before.wall) - MEMORY)
-            spells.clear()
+        self._store.spells.add(fleet.forecast.spells)
+        fleet.forecast.spells.clear()
+        if now.wall // DAY != before.wall // DAY:
+            self._store.spells.keep_latest(MEMORY // DAY)
+
+    def _hold_stranded(self, now: Moment) -> None:
+        waiting = self.queue.waiting
+        needs = {kind: str(need) for kind in waiting.kinds.values() if (need := kind.ad.get("LastCheckpointPlatform"))}
+        gone = self._platforms.gone(set(needs.values()), self.inquiries.machines(now), now)
+        for kind in (kind for kind, platform in needs.items() if platform in gone):
+            for cluster, first, last, job in waiting.jobs_of(kind):
+                self.queue.apply(self.queue.open[cluster], Run(first, last, job), endings.strand(job, now.wall))
 
     @property
     def has_work(self) -> bool:
@@ -118,6 +123,8 @@ class Pool:
     def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, now: float) -> None:
         job, reason = run.job, f"{action.reason[:3000]} (by user {cluster.owner})"
         usage = self.dispatch.stop(cluster.id, run.first, job, now, may_save=action.verb in (Verb.HOLD, Verb.RELEASE))
+        if action.verb in (Verb.REMOVE, Verb.RESTART) and job.machine and job.state is not State.RUNNING:
+            job = lifecycle.settle(job, self.dispatch.usage_of(cluster.id, run.first, job), kept=False)
         match action.verb:
             case Verb.HOLD:
                 change = lifecycle.hold(job, Hold(reason, HoldCode.USER), usage, now)

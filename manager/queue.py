@@ -31,6 +31,7 @@ class Queue:
                     self.waiting.add(cluster, *run)
             for _, _, job in islice(self.runs(cluster, State.FINISHED, State.SUCCEEDED), runtimes.SIBLINGS):
                 if job.exit and job.exit.succeeded and job.last_start:
+                    cluster.has_worked = True
                     cluster.runtimes.note(job.since - job.last_start, finished=True)
 
     def _load(self, number: int) -> QueuedCluster | None:

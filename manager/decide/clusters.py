@@ -40,8 +40,12 @@ class QueuedCluster:
     disk: int
     tally: Counter[State] = field(default_factory=Counter)
     runtimes: Runtimes = field(default_factory=Runtimes)
+    has_worked: bool = False
     fails_by_itself: bool = False
-    """One of its jobs has failed quickly on more than one machine."""
+    """One of its jobs has failed quickly, and a second try agreed."""
+    shunned: tuple[str, ...] = ()
+    """The names of the machines on which it keeps failing, while nobody knows whose fault that is."""
+    shunned_at: float = 0.0
 
     @property
     def id(self) -> int:
@@ -55,8 +59,8 @@ class QueuedCluster:
             ad = ClassAd({"Requirements": False})
         if job.memory:
             ad["RequestMemory"] = job.memory
-        if job.platform or job.failed_on:
-            _narrow(ad, job)
+        if job.platform or job.failed_on or self.shunned:
+            self._narrow(ad, job)
         usage = job.total + running if running else job.total
         for name, value in self._facts(proc, job, usage).items():
             if value is not None:
@@ -64,6 +68,17 @@ class QueuedCluster:
             elif name in ad:
                 del ad[name]
         return ad
+
+    def _narrow(self, ad: ClassAd, job: Job) -> None:
+        """Add the pool's requirements to the job's own."""
+        ad["SubmittedRequirements"], clauses = ad.get("Requirements", False), ["MY.SubmittedRequirements"]
+        if job.platform:
+            clauses.append("TARGET.CheckpointPlatform =?= MY.LastCheckpointPlatform")
+        if avoided := sorted({*job.failed_on, *self.shunned}):
+            since = max(job.since if job.failed_on else 0.0, self.shunned_at if self.shunned else 0.0)
+            ad.update({"FailedOn": avoided, "AvoidsThemUntil": int(since) + _AVOIDANCE})
+            clauses.append("(!member(TARGET.Machine, MY.FailedOn) || time() > MY.AvoidsThemUntil)")
+        ad["Requirements"] = parse(" && ".join(clauses))
 
     def alike(self, proc: int, names: set[str]) -> range:
         """The jobs around this one in which these attributes (in lower case) are sure to be the same."""
@@ -114,17 +129,6 @@ class QueuedCluster:
             "ExitCode": exit.number if exit and not exit.by_signal else None,
             "ExitSignal": exit.number if exit and exit.by_signal else None,
         }
-
-
-def _narrow(ad: ClassAd, job: Job) -> None:
-    """Add the pool's requirements to the job's own."""
-    ad["SubmittedRequirements"], clauses = ad.get("Requirements", False), ["MY.SubmittedRequirements"]
-    if job.platform:
-        clauses.append("TARGET.CheckpointPlatform =?= MY.LastCheckpointPlatform")
-    if job.failed_on:
-        ad.update({"FailedOn": list(job.failed_on), "AvoidsThemUntil": int(job.since) + _AVOIDANCE})
-        clauses.append("(!member(TARGET.Machine, MY.FailedOn) || time() > MY.AvoidsThemUntil)")
-    ad["Requirements"] = parse(" && ".join(clauses))
 
 
 def read_by(expression: Expression, *scopes: str) -> set[str]:

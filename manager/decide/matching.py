@@ -62,8 +62,12 @@ def fit(job: ClassAd, machine: Machine, now: float, meter: Meter) -> Resources |
 
 
 def could_run(job: ClassAd, machine: Machine, now: float) -> bool:
-    """Once the machine's present jobs have ended."""
-    return machine.takes_jobs and fit(job, machine.emptied(), now, Meter()) is not None
+    """Once the machine's present jobs have ended, or its owner has left."""
+    if machine.lost_at is not None or machine.benched:
+        return False
+    empty = machine.emptied()
+    empty.ad.update({} if machine.available else {"Start": True})
+    return fit(job, empty, now, Meter()) is not None
 
 
 def most_memory(job: ClassAd, fleet: Fleet, now: float) -> int:
@@ -161,9 +165,9 @@ class _Round:
         if not machine.open:
             return None
         offer, meter = None, Meter()
-        risky, suitability = self._placer.judge(kind, machine)
         if resources := fit(kind.ad, machine, self._now, meter):
             job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now, meter=meter))
+            risky, suitability = not self._placer.is_safe(kind, machine), self._placer.order(kind, machine)
             order = -job_rank, risky, -self._machine_rank(machine, kind, meter), suitability, -machine.free.cpus
             offer = _Offer(*order, machine.id, machine.revision, machine, resources)
         if meter.steps > STEPS_PER_TRIAL:
@@ -179,14 +183,14 @@ class _Round:
     def _best_offer(self, kind: Kind) -> _Offer | None:
         if (offers := self._offers.get(kind)) is None:
             machines = self._machines if kind in self._fresh else self._changed
-            if kind.deferred and not isinstance(kind.ad.get("Rank"), Expression):
-                machines = self._placer.promising(kind, machines)
+            safe, passes_up = self._placer.promising(kind, machines)
+            kind.deferred = passes_up or (kind.deferred and kind not in self._fresh)
+            machines = machines if safe and isinstance(kind.ad.get("Rank"), Expression) else safe
             offers = self._offers[kind] = sorted(filter(None, (self._offer(kind, machine) for machine in machines)))
         while offers and offers[0].revision != offers[0].machine.revision:
             if renewed := self._offer(kind, heapq.heappop(offers).machine):
                 heapq.heappush(offers, renewed)
         if offers and offers[0].risky and not any(not offer.risky and offer.machine.open for offer in offers):
-            kind.deferred = True
             return None
         return offers[0] if offers else None
 
@@ -202,17 +206,28 @@ class _Round:
         return kind, offer
 
     def _give_way(self, kind: Kind, offer: _Offer) -> tuple[Kind, _Offer]:
-        """Leave a calm machine to a job that has few others, unless either side's rank speaks against that."""
+        """Leave a calm machine to a job that has few others, if rank, fair share and priority allow."""
         if self._needy is None:
             self._needy = [each for each in self._kinds if each.length and not self._placer.has_choices(each)]
-        if not self._needy or offer.job_rank or not self._placer.can_give_way(kind):
+        if not self._needy or not self._placer.can_give_way(kind):
             return kind, offer
-        needy = (each for each in self._needy if each.size)
-        for other in sorted(needy, key=lambda each: (self._fleet.cpus_in_use[each.owner], each.turn)):
-            theirs = self._offer(other, offer.machine)
-            if theirs and not theirs.risky and theirs.machine_rank <= offer.machine_rank:
+        needy, in_use = [each for each in self._needy if each.size], self._fleet.cpus_in_use
+        if not self._has_second_choice(kind, offer):
+            needy = [each for each in needy if self._may_go_before(each, kind)]
+        needy = [each for each in needy if self._placer.is_safe(each, offer.machine)]
+        for other in sorted(needy, key=lambda each: (in_use[each.owner], each.turn)):
+            if (theirs := self._offer(other, offer.machine)) and theirs.machine_rank <= offer.machine_rank:
                 return other, theirs
         return kind, offer
+
+    def _has_second_choice(self, kind: Kind, first: _Offer) -> bool:
+        others = (each for each in self._offers.get(kind, ()) if each.machine is not first.machine)
+        return any(each.job_rank == first.job_rank and not each.risky and each.machine.open for each in others)
+
+    def _may_go_before(self, kind: Kind, other: Kind) -> bool:
+        if kind.owner == other.owner:
+            return kind.turn[0] <= other.turn[0]
+        return self._fleet.cpus_in_use[kind.owner] <= self._fleet.cpus_in_use[other.owner]
 
     def _preferred(self, machine: Machine, above: float) -> tuple[Kind, _Offer] | None:
         rank = machine.ad.get("Rank")

@@ -4,13 +4,13 @@ A job that would lose its work waits while it would probably waste much of its t
 calmest machines can give, and for less the longer it has waited.
 """
 
+from bisect import bisect_right
 from collections.abc import Collection
-from itertools import takewhile
-from typing import NamedTuple
+from operator import itemgetter
 
 from fallow.moment import Moment
 from manager.decide.fleet import Machine
-from manager.decide.forecast import DAY, HOUR, Forecast, local_hour
+from manager.decide.forecast import HOUR, Forecast, local_hour
 from manager.decide.waiting import Kind
 
 _TRIFLE = 10 / 60
@@ -21,39 +21,46 @@ _WAIT_PER_HOUR = 10
 _LONG, _NIGHT = 4.0, 12.0
 
 
-class Suitability(NamedTuple):
-    risky: bool = False
-    order: tuple[float, ...] = ()
-    """Less is better."""
-
-
 class Placer:
     def __init__(self, forecast: Forecast, patience: float, now: Moment) -> None:
         self._forecast, self._patience, self._wall = forecast, patience, now.wall
         self._hour = local_hour(now.wall, now.offset)
+        self._wastes: dict[tuple[float, Machine], tuple[float, float]] = {}
         self._by_risk: dict[tuple[float, int], list[tuple[float, Machine]]] = {}
 
-    def judge(self, kind: Kind, machine: Machine) -> Suitability:
-        """A job of unknown length may be long, so it prefers what a long one does, but it never waits."""
+    def order(self, kind: Kind, machine: Machine) -> tuple[float, ...]:
+        """Less is better. A job of unknown length may be long, so it prefers what a long one does."""
         if not self._patience:
-            return Suitability()
-        outlook, dedicated = self._forecast.outlook(machine.id), machine.is_dedicated
+            return ()
         hours = _NIGHT if kind.length is None else kind.length / HOUR
-        wasted, share = outlook.waste(self._hour, hours) if hours else (0.0, 0.0)
-        risky = kind.length is not None and _risk(wasted, share) > _SMALL_SHARE and share > self._bearable(kind)
+        share = self._waste(hours, machine)[1] if hours else 0.0
         if hours >= _LONG:
-            return Suitability(risky, (not dedicated, round(share, 2)))
-        return Suitability(risky, (dedicated, round(share * 20), round(outlook.chance(self._hour, _NIGHT), 1)))
+            return not machine.is_dedicated, round(share, 2)
+        return machine.is_dedicated, round(share * 20), -round(self._waste(_NIGHT, machine)[1], 1)
 
-    def promising(self, kind: Kind, machines: Collection[Machine]) -> list[Machine]:
-        """Those that are not risky for a kind that has a length. Kinds of one length share the work."""
-        assert kind.length is not None
+    def promising(self, kind: Kind, machines: Collection[Machine]) -> tuple[list[Machine], bool]:
+        """The open machines that are not risky, and whether there are others. Kinds of one length share the work."""
+        if not self._patience or not kind.length:
+            return [machine for machine in machines if machine.open], False
         if (risks := self._by_risk.get(key := (kind.length, id(machines)))) is None:
-            outlook, hours = self._forecast.outlook, kind.length / HOUR
-            risks = [(_risk(*outlook(each.id).waste(self._hour, hours)), each) for each in machines if each.open]
-            risks = self._by_risk[key] = sorted(risks, key=lambda each: each[0])
-        bearable = self._bearable(kind) if risks else 0.0
-        return [machine for _, machine in takewhile(lambda each: each[0] <= bearable, risks)]
+            risks = [(self._risk(kind.length, machine), machine) for machine in machines if machine.open]
+            risks = self._by_risk[key] = sorted(risks, key=itemgetter(0))
+        safe = bisect_right(risks, self._bearable(kind), key=itemgetter(0)) if risks else 0
+        return [machine for _, machine in risks[:safe]], safe < len(risks)
+
+    def is_safe(self, kind: Kind, machine: Machine) -> bool:
+        if not self._patience or not kind.length:
+            return True
+        return (risk := self._risk(kind.length, machine)) <= _SMALL_SHARE or risk <= self._bearable(kind)
+
+    def _risk(self, length: float, machine: Machine) -> float:
+        wasted, share = self._waste(length / HOUR, machine)
+        return share if wasted > _TRIFLE else 0.0
+
+    def _waste(self, hours: float, machine: Machine) -> tuple[float, float]:
+        if (hours, machine) not in self._wastes:
+            self._wastes[hours, machine] = self._forecast.outlook(machine.id).waste(self._hour, hours)
+        return self._wastes[hours, machine]
 
     def _bearable(self, kind: Kind) -> float:
         assert kind.length is not None
@@ -66,12 +73,5 @@ class Placer:
         return not kind.length or self._forecast.least_waste(kind.length / HOUR).on_most_days <= 2 * _SMALL_SHARE
 
     def can_give_way(self, kind: Kind) -> bool:
-        """To a job that has no such choices. It does so for a day at most."""
-        if not self._patience or not self._forecast.has_desktops or not self.has_choices(kind):
-            return False
-        longest = min(self._patience, DAY, max(_WAIT_PER_HOUR * (kind.length or 0.0), HOUR))
-        return self._wall - kind.waiting_since < longest
-
-
-def _risk(wasted: float, share: float) -> float:
-    return share if wasted > _TRIFLE else 0.0
+        """To a job that has no such choices."""
+        return bool(self._patience) and self._forecast.has_desktops and self.has_choices(kind)

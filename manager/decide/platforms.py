@@ -3,30 +3,20 @@
 from collections.abc import Iterable
 
 from fallow.classad import ClassAd
-from manager.decide.fleet import Machine
+from fallow.moment import Moment
+
+_GRACE = 120.0
+"""An agent that has just started may not know its platform yet."""
 
 
 class Platforms:
-    def __init__(self, patience: float, now: float) -> None:
-        self._patience, self._began = patience, now
-        self._by_machine: dict[str, tuple[str, float]] = {}
-        self._latest: dict[str, float] = {}
-        self._upgraded: set[str] = set()
+    def __init__(self, patience: float, now: Moment) -> None:
+        self._patience, self._began = patience, now.wall
+        self._missing_since: dict[str, float] = {}
 
-    def note(self, machines: Iterable[Machine], now: float) -> None:
-        for machine in machines:
-            if machine.lost_at is None and isinstance(
-                platform := machine.ad.evaluate("CheckpointPlatform", now=0), str
-            ):
-                if (before := self._by_machine.get(machine.id)) and before[0] != platform:
-                    self._upgraded.add(before[0])
-                self._by_machine[machine.id] = platform, now
-        self._latest = dict(sorted(self._by_machine.values()))
-
-    def has_gone(self, job: ClassAd, now: float) -> bool:
-        """The one that the job needs, if any: its machines have all changed to another, or have long been away."""
-        if not isinstance(platform := job.get("LastCheckpointPlatform"), str):
-            return False
-        if platform not in self._latest and platform in self._upgraded:
-            return True
-        return now - self._latest.get(platform, self._began) > self._patience
+    def gone(self, needed: set[str], machines: Iterable[tuple[float, ClassAd]], now: Moment) -> set[str]:
+        """`machines` has when each was last seen, and its last ad. The manager's own absence does not count."""
+        recent = (ad for seen, ad in machines if now.wall - max(seen, self._began) <= self._patience)
+        missing = needed and needed - {str(ad.evaluate("CheckpointPlatform", now=0)) for ad in recent}
+        self._missing_since = {platform: self._missing_since.get(platform, now.steady) for platform in missing}
+        return {platform for platform, since in self._missing_since.items() if now.steady - since >= _GRACE}

@@ -13,6 +13,7 @@ _MARGIN = 1.2
 _BEYOND_EVICTION = 1.5
 _SHORT, _LONGEST = 600.0, 366 * 86400.0
 _STEP = 1.15
+_RESUMES = -1.0
 
 
 def can_resume(ad: ClassAd) -> bool:
@@ -27,6 +28,14 @@ def _rounded(seconds: float) -> float:
     return _SHORT * math.pow(_STEP, math.ceil(math.log(min(seconds, _LONGEST) / _SHORT, _STEP)))
 
 
+def stated_length(ad: ClassAd) -> float | None:
+    """What a job's own ad says, for `Runtimes.length`."""
+    if can_resume(ad):
+        return _RESUMES
+    stated = ad.evaluate("ExpectedRuntime", now=0)
+    return _rounded(stated * _MARGIN) if isinstance(stated, int | float) and stated > 0 else None
+
+
 class Runtimes:
     """What the jobs of one cluster have shown."""
 
@@ -34,10 +43,6 @@ class Runtimes:
         self._finished: deque[float] = deque(maxlen=SIBLINGS)
         self._unfinished = 0.0
         self._usual: float | None = None
-
-    @property
-    def any_finished(self) -> bool:
-        return bool(self._finished)
 
     def note(self, seconds: float, *, finished: bool) -> bool:
         """How long an attempt ran from the job's beginning. True if the others are now placed differently."""
@@ -53,10 +58,9 @@ class Runtimes:
             self._usual = _rounded(self._unfinished * _BEYOND_EVICTION)
         return self._usual != before
 
-    def length(self, ad: ClassAd, longest_unfinished: float) -> float | None:
-        """In seconds. It is 0 for a job that an eviction costs little, and None if nothing is known."""
-        if can_resume(ad):
-            return 0.0
-        stated = ad.evaluate("ExpectedRuntime", now=0)
-        length = _rounded(stated * _MARGIN) if isinstance(stated, int | float) and stated > 0 else self._usual
-        return _rounded(longest_unfinished * _BEYOND_EVICTION) if longest_unfinished > (length or _SHORT) else length
+    def length(self, stated: float | None, longest_unfinished: float) -> float | None:
+        """The most seconds that a job should need; 0 if an eviction costs it little, and None if nothing is known."""
+        length = self._usual if stated is None else stated
+        if longest_unfinished > (length or _SHORT) and length != _RESUMES:
+            return _rounded(longest_unfinished * _BEYOND_EVICTION)
+        return length and max(length, 0.0)

@@ -32,4 +32,4 @@ def follow(job: Job, name: str, trial: Job) -> Change:
         return lifecycle.release(job, f"The trial job {name} succeeded.", trial.since)
     reason = f"The trial job {name} {exit or 'was removed'}. Mend it and submit again, or release the others."
     why = Hold(reason, *_CODES)
-    return Change(replace(job, hold=why), (events.Held(trial.since, why),) if why != job.hold else ())
+    return Change(replace(job, hold=why), (events.Held(trial.since, why),) if exit and why != job.hold else ())

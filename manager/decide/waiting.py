@@ -8,7 +8,7 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from operator import attrgetter
 
@@ -35,6 +35,7 @@ class _Entry:
     job: Job
     kind: "Kind | None" = None
     priority: int = 0
+    stated: float | None = None
 
 
 @dataclass(eq=False)
@@ -50,15 +51,11 @@ class Kind:
     size: int = 0
     """Entries, not jobs."""
     line: list[tuple[Turn, int, _Entry]] = field(default_factory=list)
+    by_age: list[tuple[float, int, _Entry]] = field(default_factory=list)
 
     @property
     def turn(self) -> Turn:
-        """Of the next job."""
-        self._next()
-        return self.line[0][0]
-
-    def _next(self) -> _Entry:
-        """Entries that have shrunk or emptied since they joined the line are put right here."""
+        """Of the next job. Entries that have shrunk or emptied since they joined the line are put right here."""
         while True:
             (priority, cluster, proc), serial, entry = self.line[0]
             if entry.first > entry.last:
@@ -66,12 +63,12 @@ class Kind:
             elif entry.first != proc:
                 heapq.heapreplace(self.line, ((priority, cluster, entry.first), serial, entry))
             else:
-                return entry
+                return priority, cluster, proc
 
     @property
     def waiting_since(self) -> float:
-        """Of the next job."""
-        return self._next().job.since
+        """Of the job that has waited longest, in a kind that has a length."""
+        return self.by_age[0][0]
 
 
 @dataclass
@@ -115,6 +112,8 @@ class Waiting:
         kind.size += 1
         backlog.sorted += 1
         heapq.heappush(kind.line, ((-entry.priority, backlog.cluster.id, entry.first), next(self._serial), entry))
+        if kind.length:
+            heapq.heappush(kind.by_age, (entry.job.since, next(self._serial), entry))
 
     def remove(self, cluster: int, first: int, last: int) -> None:
         backlog = self._backlogs[cluster]
@@ -125,7 +124,7 @@ class Waiting:
         for entry in touched:
             if entry.first < first:
                 if entry.last > last:
-                    self._insert(backlog, stop, _Entry(last + 1, entry.last, entry.job, entry.kind, entry.priority))
+                    self._insert(backlog, stop, replace(entry, first=last + 1))
                 entry.last = first - 1
             else:
                 entry.first = last + 1
@@ -138,6 +137,8 @@ class Waiting:
 
     def _leave(self, backlog: _Backlog, kind: Kind) -> None:
         kind.size -= 1
+        while kind.by_age and kind.by_age[0][2].first > kind.by_age[0][2].last:
+            heapq.heappop(kind.by_age)
         backlog.sorted -= 1
         if not kind.size:
             del self.kinds[kind.signature]
@@ -160,6 +161,18 @@ class Waiting:
                 budget -= 1
                 self._sort_front(backlog)
         return bool(self._to_sort)
+
+    def measure_again(self, cluster: int) -> None:
+        """Its siblings have shown another length."""
+        backlog = self._backlogs.get(cluster)
+        for position, entry in enumerate(backlog.entries if backlog else ()):
+            if backlog and (old := entry.kind) and entry.stated is None:
+                length = backlog.cluster.runtimes.length(None, entry.job.longest)
+                kind = self._kind(old.owner, dict(old.ad), length)
+                backlog.entries[position] = replace(entry, kind=kind)
+                self._join(backlog, backlog.entries[position], kind)
+                entry.first = entry.last + 1
+                self._leave(backlog, old)
 
     def sort_again(self, cluster: int) -> None:
         if backlog := self._backlogs.get(cluster):
@@ -185,10 +198,11 @@ class Waiting:
             first = entry.first
             ad = cluster.ad(first, entry.job)
             names = reach(ad, _MATCHED_ON | self._machines_read)
-            last = min(entry.last, cluster.alike(first, names | _ORDERED_BY).stop - 1)
+            last = min(entry.last, cluster.alike(first, names | reach(ad, _ORDERED_BY)).stop - 1)
             priority = ad.evaluate("JobPrio", now=0)
-            kind = self._kind(cluster, ad, names, cluster.runtimes.length(ad, entry.job.longest))
-            front = _Entry(first, last, entry.job, kind, priority if type(priority) is int else 0)
+            values, stated = {name: ad[name] for name in names if name in ad}, runtimes.stated_length(ad)
+            kind = self._kind(cluster.owner, values, cluster.runtimes.length(stated, entry.job.longest))
+            front = _Entry(first, last, entry.job, kind, priority if type(priority) is int else 0, stated)
             position = bisect_left(backlog.entries, first, key=attrgetter("first"))
             entry.first = last + 1
             if entry.first > entry.last:
@@ -197,16 +211,15 @@ class Waiting:
         if entry.first > entry.last:
             backlog.unsorted.popleft()
 
-    def _kind(self, cluster: QueuedCluster, ad: ClassAd, names: set[str], length: float | None) -> Kind:
-        values = {name: ad[name] for name in names if name in ad}
-        signature = cluster.owner, length, frozenset((name, type(value), str(value)) for name, value in values.items())
+    def _kind(self, owner: str, values: dict[str, object], length: float | None) -> Kind:
+        signature = owner, length, frozenset((name, type(value), str(value)) for name, value in values.items())
         if (kind := self.kinds.get(signature)) is None:
             volatile = any(
                 value.volatile or any(reference.name in _RUNS_WITH_TIME for reference in value.references)
                 for value in values.values()
                 if isinstance(value, Expression)
             )
-            kind = self.kinds[signature] = Kind(signature, cluster.owner, ClassAd(values), volatile, length)
+            kind = self.kinds[signature] = Kind(signature, owner, ClassAd(values), volatile, length)
             self.wake(kind)
         return kind
 

@@ -43,8 +43,11 @@ def simulate(
     if plot:
         _check_plot(plot)
     trials = study.trials_of(configs, compare=compare, checkpoints=checkpoints)
-    model = lab.read(lab_file or lab.CAMPUS)
-    scenarios = [study.recorded(weeks)] if weeks else [lab.draw(model, seed) for seed in range(1, seeds + 1)]
+    if weeks:
+        scenarios = [study.recorded(weeks)]
+    else:
+        model = lab.read(lab_file or lab.CAMPUS)
+        scenarios = [lab.draw(model, seed) for seed in range(1, seeds + 1)]
     study.conduct(trials, scenarios, plot, as_json=as_json)
 
 

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fallow.policy.slot import Slot
-from fallow.wire.files import FileRef, digest_of
+from fallow.wire.files import Contents, FileRef, digest_of
 from fallow.wire.jobs import Activity, Usage
 from fallow.wire.machine import Claim, Ended, Interrupted, Saved
-
-_IMAGE = b"image"
-_FILES, _CONTENTS = (FileRef("image", digest_of(_IMAGE), len(_IMAGE)),), {digest_of(_IMAGE): _IMAGE}
 
 
 class Checkpoints(NamedTuple):
@@ -24,6 +21,11 @@ class Task:
     length: float
     checkpoints: Checkpoints | None
     saved: float = 0.0
+
+    def save(self, work: float) -> tuple[tuple[FileRef, ...], Contents]:
+        self.saved += work
+        image = repr(self.saved).encode()
+        return (FileRef("image", digest_of(image), len(image)),), {digest_of(image): image}
 
 
 class Guest:
@@ -62,16 +64,15 @@ class Guest:
     def vacate(self, now: float) -> Ended:
         """It has had its time to leave."""
         report = Ended(self.claim.attempt, Interrupted("It was evicted."), True, self.usage(now))
-        if self._task.checkpoints is None or self.slot.activity is Activity.KILLING:
+        if self._task.checkpoints is None:
             return report
-        self._task.saved += self._work(self.slot.run_time(self.slot.entered_activity))
-        return Ended(report.attempt, report.outcome, True, report.usage, files=_FILES, contents=_CONTENTS)
+        files, contents = self._task.save(self._work(self.slot.run_time(self.slot.entered_activity)))
+        return Ended(report.attempt, report.outcome, True, report.usage, files=files, contents=contents)
 
     def last_checkpoint(self, now: float) -> Saved | None:
         """For an attempt that is lost. Each periodic checkpoint replaces the one before, so only the last is sent."""
         if not (rounds := self._rounds(self.slot.run_time(now))):
             return None
-        self._task.saved += rounds * self._interval
         ran, cpus = self._restoring + rounds * (self._interval + self._cost), self.claim.resources.cpus
         usage = Usage(ran, ran * cpus, saving=(ran - rounds * self._interval) * cpus)
-        return Saved(self.claim.attempt, rounds, usage, _FILES, _CONTENTS)
+        return Saved(self.claim.attempt, rounds, usage, *self._task.save(rounds * self._interval))

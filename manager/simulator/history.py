@@ -1,7 +1,6 @@
 """The scenario that a pool has really been through, as far as its records tell.
 
-Whenever a machine was not free, its owner is taken to have been there. Jobs are those that succeeded, with the time of
-their last attempt, or of all their attempts if they resumed from a checkpoint.
+Whenever a machine was not free, its owner is taken to have been there.
 """
 
 from collections import defaultdict
@@ -12,9 +11,12 @@ from fallow.errors import FallowError
 from fallow.wire.api import LAST_PROC
 from fallow.wire.jobs import State
 from manager.decide.forecast import Spell
+from manager.decide.lifecycle import Job
 from manager.decide.runtimes import can_resume
 from manager.simulator.scenario import DAY, WEEK, Arrival, Host, Scenario
 from manager.store import Store
+
+_BEYOND_ITS_LONGEST = 1.25
 
 
 def replay(store: Store, weeks: int) -> Scenario:
@@ -51,14 +53,20 @@ def _arrivals(store: Store, opens: float, ends: float) -> Iterator[Arrival]:
             continue
         if cluster.submitted < opens:
             return
-        ended = store.jobs.runs(number, 0, LAST_PROC, [State.SUCCEEDED, State.FINISHED])
-        if runs := [run for run in ended if run.job.exit and run.job.exit.succeeded]:
-            ad = cluster.ad(runs[0].first, runs[0].job)
-            said = ad.evaluate("ExpectedRuntime", now=0)
-            runtimes = [
-                max(job.total.wall if job.checkpoints else job.since - (job.last_start or job.since), 1.0)
-                for _, _, job in runs
-            ]
-            cpus = runs[0].job.resources.cpus
-            stated = said if isinstance(said, int) else None
-            yield Arrival(cluster.submitted, cluster.owner, stated, runtimes, cpus, can_resume(ad))
+        if known := [
+            (run, length) for run in store.jobs.runs(number, 0, LAST_PROC, list(State)) if (length := _length(run.job))
+        ]:
+            first = known[0][0]
+            ad, cpus = cluster.ad(first.first, first.job), first.job.resources.cpus
+            stated = said if isinstance(said := ad.evaluate("ExpectedRuntime", now=0), int) else None
+            lengths = [length if run.job.exit else max(length, stated or 0) for run, length in known]
+            yield Arrival(cluster.submitted, cluster.owner, stated, lengths, cpus, can_resume(ad))
+
+
+def _length(job: Job) -> float:
+    """Of a job that never ended, a guess from its longest run. 0 if that has not run."""
+    if job.checkpoints:
+        return job.total.wall
+    if job.exit and job.last_start:
+        return max(min(job.since - job.last_start, job.total.wall), 1.0)
+    return job.longest * _BEYOND_ITS_LONGEST

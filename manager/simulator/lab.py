@@ -46,12 +46,17 @@ class Daily(_Part, frozen=True):
     leaves: tuple[Time, Time]
     chance: Chance
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.leaves[0] < self.arrives[1]:
+            raise ValueError("`leaves` begins before `arrives` ends")
+
 
 class Group(_Part, frozen=True):
     name: str
     count: Amount
     cpus: Annotated[int, Meta(ge=1, le=256)] = 1
-    days_between_reboots: Annotated[float, Meta(ge=0.1)] | None = None
+    days_between_reboots: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
     policy: str = ""
     hourly: list[Hourly] = []
     daily: list[Daily] = []
@@ -118,7 +123,7 @@ def _host(group: Group, number: int, weeks: int, dice: random.Random) -> Host:
     for start, end in sorted(_visits(group, weeks, dice)):
         if visits and start <= visits[-1][1]:
             visits[-1] = visits[-1][0], max(end, visits[-1][1])
-        elif start < end:
+        else:
             visits.append((start, end))
     reboots, time = [], _MONDAY
     while group.days_between_reboots and time < _MONDAY + weeks * WEEK:

@@ -14,6 +14,8 @@ from fallow.classad import ClassAd
 from fallow.config import Config, load
 from fallow.config.loading import root_files
 from fallow.config.slot_ad import slot_attributes
+from fallow.errors import FallowError
+from fallow.macros.errors import quoted
 from fallow.moment import Moment
 from fallow.submit.template import Definition, Queue, Template
 from fallow.wire import api
@@ -67,13 +69,25 @@ def configuration(trial: Trial, subsystem: str, *more: Path) -> Config:
     return load(subsystem, {**os.environ, "FALLOW_CONFIG": files or "ONLY_ENV", **overrides})
 
 
+def machine_settings(trial: Trial, policy: str) -> tuple[dict[str, object], list[str]]:
+    """The attributes and the notices, with a policy from the scenario read last."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "policy")).write_text(policy, encoding="utf-8")
+        name = f"the lab's policy {quoted(policy)}"
+        try:
+            (config := configuration(trial, "STARTD", path)).check()
+            return slot_attributes(config), [notice.replace(str(path), name) for notice in config.notices()]
+        except FallowError as error:
+            raise FallowError(str(error).replace(str(path), name)) from error
+
+
 def play(scenario: Scenario, trial: Trial) -> Outcome:
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Store(Path(folder))) as store:
-        return _Run(scenario, trial, store, Path(folder)).play()
+        return _Run(scenario, trial, store).play()
 
 
 class _Run:
-    def __init__(self, scenario: Scenario, trial: Trial, store: Store, folder: Path) -> None:
+    def __init__(self, scenario: Scenario, trial: Trial, store: Store) -> None:
         self._scenario, self._trial, self._store, self._now = scenario, trial, store, scenario.begins
         self._pool = Pool(store, rules_of(configuration(trial, "MANAGER")), self._moment)
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
@@ -85,7 +99,8 @@ class _Run:
         self._turnaround: dict[tuple[int, int], float] = {}
         self._samples: list[Sample] = []
         self._completed, self._saving, self._evictions = 0.0, 0.0, 0
-        policies = {text: _policy(trial, text, folder) for text in {host.policy for host in scenario.hosts}}
+        texts = {host.policy for host in scenario.hosts}
+        policies = {text: Policy(ClassAd(_SYSTEM | machine_settings(trial, text)[0])) for text in texts}
         for number, host in enumerate(scenario.hosts):
             identity = f"{number:06}"
             self._computers[identity] = Computer(host, policies[host.policy], scenario, partial(self._hear, identity))
@@ -183,8 +198,3 @@ class _Run:
     def _sample(self) -> None:
         hour, wasted = (self._now - self._scenario.opens) / HOUR, self._spent().wasted / HOUR - self._saving
         self._samples.append(Sample(hour, self._completed, max(wasted, 0.0), self._saving, self._count(State.IDLE)))
-
-
-def _policy(trial: Trial, text: str, folder: Path) -> Policy:
-    (path := folder / "the lab's policy").write_text(text, encoding="utf-8")
-    return Policy(ClassAd({**_SYSTEM, **slot_attributes(configuration(trial, "STARTD", path))}))

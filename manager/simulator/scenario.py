@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
+from manager.decide.forecast import DAY as DAY
+from manager.decide.forecast import HOUR as HOUR
+
+MINUTE, WEEK = 60, 7 * DAY
 
 
 class Host(NamedTuple):

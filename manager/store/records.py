@@ -18,8 +18,10 @@ class SpellTable:
     def all(self) -> Iterator[Spell]:
         return map(Spell._make, self._database.execute("SELECT * FROM spells ORDER BY ended"))
 
-    def forget_before(self, time: float) -> None:
-        self._database.execute("DELETE FROM spells WHERE ended < ?", (time,))
+    def keep_latest(self, days: int) -> None:
+        """Only days that have spells count, so a clock that jumps erases nothing."""
+        oldest = "SELECT DISTINCT CAST(ended / 86400 AS INTEGER) AS day FROM spells ORDER BY day DESC LIMIT 1 OFFSET ?"
+        self._database.execute(f"DELETE FROM spells WHERE ended < 86400 * ({oldest})", (days,))
 
 
 class SpendingTable:

@@ -3,8 +3,8 @@
 import pytest
 
 from fallow.wire.files import FileRef, digest_of
-from fallow.wire.jobs import Spent, Usage
-from fallow.wire.machine import Ended, Interrupted, Kept, Saved
+from fallow.wire.jobs import Activity, Exit, Spent, Usage
+from fallow.wire.machine import Ended, Exited, Interrupted, Kept, Progress, Saved
 
 HOUR = 3600
 
@@ -78,7 +78,7 @@ def test_with_no_such_machine_left_the_student_is_told_and_can_start_from_scratc
     stage.pool.dispatch.disconnected("a", stage.now)
     stage.connect(name := "a" if how == "upgraded" else "b", CheckpointPlatform='"new"')
     assert stage.placed() == []
-    stage.wait(*((10,) if how == "upgraded" else (5 * 86400, HOUR)))
+    stage.wait(*((200,) if how == "upgraded" else (5 * 86400, HOUR)))
     assert "--from-scratch" in stage.jobs(1)[0].hold.reason
     stage.act("restart", 1)
     [(machine, start)] = stage.sent()
@@ -113,3 +113,52 @@ def test_a_held_job_keeps_what_it_saves_and_a_removed_one_wasted_it_all(stage, a
     assert stage.pool.views.spending().users["ada"].useful == HOUR
     stage.act("remove", 1)
     assert stage.pool.views.spending().machines["a"] == Spent(0, HOUR, 0, 15 * HOUR)
+
+
+@pytest.mark.parametrize("outcome", [Interrupted("It crashed.", cannot_resume=True), Exited(Exit(127))])
+def test_a_machine_that_cannot_resume_a_job_does_not_cost_it_its_checkpoint(stage, attempt, outcome):
+    stage.evict("a", attempt, 60 * HOUR, **checkpoint(b"one"))
+    attempt = stage.started()["a"]
+    stage.connect("b", CheckpointPlatform='"old"')
+    stage.tell("a", Ended(attempt, outcome, True))
+    [(machine, start)] = stage.sent()
+    assert (machine, start.saved) == ("b", files(b"one"))
+
+
+def test_saving_the_same_again_is_no_progress(stage, attempt):
+    stage.evict("a", attempt, HOUR, **checkpoint(b"one"))
+    for _ in range(5):
+        stage.evict("a", stage.started()["a"], 14 * HOUR, **checkpoint(b"one"))
+    [job] = stage.jobs(1)
+    assert (job.state.value, job.spent.wasted, stored(stage, b"one")) == ("held", 70 * HOUR, [b"one"])
+
+
+def test_a_job_that_waits_in_line_for_a_platform_hears_when_that_goes_but_not_of_a_machine_that_is_off(stage, attempt):
+    stage.evict("a", attempt, HOUR, **checkpoint(b"one"))
+    stage.submit("priority = 9")
+    assert stage.placed() == ["2.0@a"]
+    stage.wait(10)
+    stage.restart()
+    stage.connect("b", CheckpointPlatform='"new"')
+    stage.placed()
+    stage.wait(86400, HOUR)
+    assert stage.states(1) == ["idle"]
+    stage.wait(4 * 86400, HOUR)
+    assert stage.states(1) == ["held"]
+
+
+@pytest.mark.parametrize("verb", ["remove", "restart"])
+def test_the_time_of_a_held_job_that_has_yet_to_leave_is_not_forgotten(stage, attempt, verb):
+    stage.tell("a", Progress(attempt, Activity.BUSY, Usage(HOUR, HOUR)))
+    stage.act("hold", 1)
+    stage.act(verb, 1)
+    stage.evict("a", attempt, HOUR)
+    assert stage.pool.views.spending().users["ada"].wasted == HOUR
+
+
+@pytest.mark.parametrize("watts", ["true", '"many"', "-1", "1e300", "undefined"])
+def test_a_machines_watts_that_are_no_figure_are_passed_over(stage, watts):
+    stage.submit()
+    stage.connect("a", WattsPerCpu=watts)
+    stage.exit("a", stage.started()["a"], usage=Usage(1, 1))
+    assert stage.jobs(1)[0].spent.useful_energy == 15

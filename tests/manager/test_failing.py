@@ -2,8 +2,9 @@
 
 import pytest
 
+from fallow.wire.ads import pack
 from fallow.wire.jobs import Hold, HoldCode, Usage
-from fallow.wire.machine import Broke, Ended, Interrupted
+from fallow.wire.machine import Advert, Broke, Ended, Interrupted
 
 HOUR = 3600
 FAILURES = {
@@ -116,3 +117,53 @@ def test_after_a_trial_that_fails_the_others_stay_held_and_say_why(stage, end):
     assert stage.placed() == []
     assert f"The trial job 1.0 {end}" in stage.jobs(1)[1].hold.reason
     assert stage.act("release", 1).changed == 999_999
+
+
+def busy_machine(stage, name="busy"):
+    stage.submit(user="bob")
+    stage.connect(name)
+    attempt = stage.started()[name]
+    stage.wait(120)
+    return attempt
+
+
+def test_broken_machines_do_not_vouch_for_each_other(stage):
+    attempt, cluster = busy_machine(stage), stage.submit(queue="queue 20")
+    for name in "abcd":
+        stage.connect(name)
+        play(stage, set("abcd"), seconds=5)
+    assert set(stage.states(cluster)) == {"idle"}
+    stage.exit("busy", attempt)
+    play(stage, set("abcd"), seconds=70)
+    assert [name for name, machine in stage.pool.dispatch.fleet.machines.items() if machine.benched] == list("abcd")
+
+
+def test_one_persons_failing_program_costs_nobody_else_a_machine_and_is_believed_in_the_end(stage):
+    busy_machine(stage)
+    failing = stage.submit(queue="queue 10", user="eve")
+    stage.connect("a")
+    assert len(play(stage, {"a"}, seconds=5)["a"]) == 3
+    sound = stage.submit()
+    play(stage, set(), seconds=70)
+    assert stage.states(sound) == ["succeeded"]
+    stage.wait(HOUR, step=60)
+    play(stage, {"a"}, seconds=15)
+    assert set(stage.states(failing, "eve")) == {"finished"}
+
+
+def test_the_only_free_machine_does_not_fail_a_sweep_while_the_others_have_their_owners(stage):
+    stage.submit(queue="queue 20")
+    stage.connect("taken", Start="false")
+    taken = stage.pool.dispatch.fleet.machines["taken"]
+    stage.tell("taken", Advert(pack(taken.ad), taken.total, available=False))
+    stage.connect("a")
+    play(stage, {"a"}, seconds=60)
+    assert set(stage.states(1)) == {"idle"}
+
+
+def test_a_trial_that_fails_is_believed_at_once(stage):
+    busy_machine(stage)
+    cluster = stage.submit(queue="queue 2", trial=True)
+    stage.connect("a")
+    play(stage, {"a"}, seconds=2)
+    assert stage.states(cluster) == ["failed", "held"]

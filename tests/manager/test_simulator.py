@@ -81,7 +81,7 @@ def test_the_built_in_lab_has_the_free_hours_and_the_load_that_it_states():
 
 def test_a_pools_history_replays_as_it_happened(tmp_path):
     store = Store(tmp_path)
-    happened = _Run(office(10), BLIND, store, tmp_path).play()
+    happened = _Run(office(10), BLIND, store).play()
     replayed = play(history.replay(store, 2), BLIND)
     store.close()
     assert replayed.samples[-1][1:3] == pytest.approx(happened.samples[-1][1:3], abs=0.05)
@@ -107,7 +107,9 @@ def test_the_command_compares_reports_and_plots(tmp_path):
         (("[9, 17]", "[17, 9]"), "ends before it begins"),
         (("weeks = 3", "weeks = 5"), "the run lasts 4"),
         (("load = 0.5", "load = 0,5"), "line"),
-        (("POLICY : Dedicated", "POLICY : Dedicted"), "Dedicted"),
+        (("reboots = 90", "reboots = inf"), "days_between_reboots"),
+        (("leaves = [16, 19]", "leaves = [6, 7]"), "`leaves` begins before"),
+        (("POLICY : Dedicated", "POLICY : Dedicted"), "the lab's policy `use POLICY : Dedicted`"),
     ],
 )
 def test_a_mistake_in_a_lab_is_named(tmp_path, change, words):

@@ -14,10 +14,10 @@ def test_a_broken_machine_is_benched_and_every_job_succeeds_elsewhere(lab):
     lab.agent("beech02", cpus=1)
     ada = lab.student("ada")
     cluster = ada.submit(f"[ $(nice) = 19 ] || exit 127; {lab.gate('go')}", queue="queue 6")
-    until(lambda: "ash01 is benched until" in ada.run("fallow", "status").stderr)
+    until(lambda: ada.read("log").count("in case ash01 is at fault") == 3)
     lab.open("go")
     ada.run("fallow", "wait", cluster)
-    assert ada.read("log").count("in case ash01 is at fault") == 3
+    assert "ash01 is benched until" in ada.run("fallow", "status").stderr
 
 
 def test_a_job_that_is_always_evicted_is_held_and_its_waste_is_shown(lab):

@@ -177,3 +177,44 @@ def test_the_formulas_for_chance_and_waste_agree_with_sampling():
     wasted = fmean(spell * (spell < hours * part) for spell in spells for part in PARTS)
     assert outlook.chance(start, hours) == pytest.approx(fmean(spell > hours for spell in spells), abs=0.02)
     assert outlook.waste(start, hours)[0] == pytest.approx(wasted, rel=0.05)
+
+
+@pytest.mark.parametrize(("commands", "user"), [("", "bob"), ("priority = 5", "ada")])
+def test_fair_share_and_priority_rule_over_giving_way(stage, campus, commands, user):
+    campus.live(9)
+    stage.connect("server", cpus=2, PREEMPT="false")
+    stage.submit("expected_runtime = 80h", "queue 9")
+    (_, first), _ = stage.sent()
+    stage.submit(f"expected_runtime = 2h\n{commands}", user=user)
+    stage.exit("server", first.claim.attempt)
+    assert stage.placed() == ["2.0@server"]
+
+
+def test_the_longest_wait_counts_although_a_sibling_has_just_come_back(stage, campus):
+    stage.submit("expected_runtime = 30d", "queue 3")
+    while not (started := stage.started()):
+        campus.live(1)
+    machine, attempt = started.popitem()
+    stage.evict(machine, attempt, 60)
+    assert stage.placed()
+
+
+def test_learning_a_length_keeps_the_order_of_priorities(stage):
+    stage.submit("priority = $(Process)", "queue 1500")
+    stage.sent()
+    stage.connect("a")
+    stage.exit("a", stage.started()["a"], usage=Usage(HOUR))
+    assert stage.placed() == ["1.1498@a"]
+
+
+def test_an_expected_time_may_come_from_other_attributes(stage, campus):
+    campus.live(10)
+    stage.submit("+Hours = $(h)\n+ExpectedRuntime = Hours * 3600", "queue h in 70 0.1")
+    assert stage.placed() == ["1.1@classroom"]
+
+
+def test_a_clock_that_jumps_ahead_erases_no_history(stage, campus):
+    spells = list(stage.store.spells.all())
+    stage.now = stage.now._replace(wall=stage.now.wall + 400 * DAY)
+    campus.live(48)
+    assert set(spells) <= set(stage.store.spells.all())
