@@ -3,6 +3,7 @@
 import os
 import stat
 
+from fallow import linking
 from fallow.macros import FileError
 from fallow.submit.cluster import Cluster
 
@@ -11,7 +12,7 @@ _LONGEST_FIRST_LINE = 4096
 
 def check_programs(cluster: Cluster) -> None:
     folders, programs = set(), set()
-    for procs in cluster.distinct("folder", "executable", "transfer_executable"):
+    for procs in cluster.distinct("folder", "executable", "transfer_executable", "checkpoint"):
         proc = procs.start
         spec = cluster.spec(proc)
         if spec.folder not in folders and not os.path.isdir(spec.folder):
@@ -20,10 +21,12 @@ def check_programs(cluster: Cluster) -> None:
                 f"the initialdir of job {proc}, {spec.folder}, is not a folder. Create it, or correct the name.",
             )
         folders.add(spec.folder)
-        if spec.transfer_executable and spec.executable not in programs:
+        if spec.transfer_executable and (spec.executable, spec.checkpoint) not in programs:
             if problem := _problem(spec.executable, cluster.template.folder):
                 raise FileError(cluster.origin(proc, "executable"), problem)
-            programs.add(spec.executable)
+            if spec.checkpoint and (obstacle := linking.obstacle(spec.executable)):
+                raise FileError(cluster.origin(proc, "executable"), f"{obstacle}, or set checkpoint = false.")
+            programs.add((spec.executable, spec.checkpoint))
 
 
 def _problem(program: str, folder: str) -> str | None:

@@ -4,6 +4,9 @@ from enum import Enum
 
 from msgspec import Struct
 
+SHIM = "shim_dmtcp"
+"""An executable of this name stands for each machine's own shim, wherever it is said to be."""
+
 
 class Transfer(Enum):
     YES = "YES"

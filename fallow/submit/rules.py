@@ -12,7 +12,7 @@ from fallow.classad import Expression, unparse
 from fallow.classad.words import join_words
 from fallow.submit import lists, values
 from fallow.submit.commands import BY_NAME, COMMANDS, Command, is_attribute
-from fallow.submit.job import Transfer
+from fallow.submit.job import SHIM, Transfer
 from fallow.submit.submitter import Submitter, environment_words
 from fallow.submit.values import BadValueError
 
@@ -50,9 +50,34 @@ def _program(given: Values, submitter: Submitter) -> tuple[object, ...]:
         program, transferred = "/bin/sh", False
     elif not program:
         raise BadValueError("There is no program to run. Add `executable = NAME` above the queue statement.")
+    elif _is_shim(given):
+        transferred = False
     elif transferred:
         program = submitter.join(submitter.template.folder, lists.local_path(program))
     return program, transferred, program, None if transferred else False
+
+
+def _is_shim(given: Values) -> bool:
+    return bool((given.get("executable") or "").rpartition("/")[2] == SHIM)
+
+
+def _wants_dmtcp(given: Values) -> bool:
+    implied = given["universe"] == values.STANDARD or given.get("checkpoint_interval")
+    return _is_shim(given) or bool(implied if given.get("checkpoint") is None else given["checkpoint"])
+
+
+def _checkpoints(given: Values, _: Submitter) -> tuple[object, ...]:
+    wanted, code = _wants_dmtcp(given), given.get("checkpoint_exit_code")
+    if wanted and code is not None:
+        raise BadValueError(
+            "DMTCP cannot save a job that saves itself. Remove checkpoint_exit_code, or set checkpoint = false."
+        )
+    if wanted and given.get("should_transfer_files") is Transfer.NO:
+        raise BadValueError("A checkpointed job moves with its files. Remove `should_transfer_files = NO`.")
+    if wanted and _universe_of(given) != "vanilla":
+        raise BadValueError(f"A job in the {given['universe']} universe cannot be checkpointed. Use vanilla.")
+    interval = given.get("checkpoint_interval") if wanted else None
+    return wanted, interval, code, wanted or None, interval, code
 
 
 def _arguments(given: Values, _: Submitter) -> tuple[object, ...]:
@@ -115,13 +140,17 @@ def _hold(given: Values, _: Submitter) -> tuple[object, ...]:
     return False, _IDLE, None, None
 
 
+def _universe_of(given: Values) -> str:
+    return "vanilla" if given["universe"] == values.STANDARD else str(given["universe"])
+
+
 def _universe(given: Values, _: Submitter) -> tuple[object, ...]:
-    return given["universe"], values.UNIVERSES[given["universe"]]
+    return _universe_of(given), values.UNIVERSES[_universe_of(given)]
 
 
 def _signal(given: Values, _: Submitter) -> tuple[object, ...]:
     signal = given.get("kill_sig")
-    return signal, signal or (None if given["universe"] == "vanilla" else "SIGTERM")
+    return signal, signal or (None if _universe_of(given) == "vanilla" else "SIGTERM")
 
 
 def _requirements(resources: Mapping[str, str], given: Values, submitter: Submitter) -> tuple[object, ...]:
@@ -143,10 +172,12 @@ def _requirements(resources: Mapping[str, str], given: Values, submitter: Submit
             clauses.append(f"regexp(Request{resource}, TARGET.{resource})")
         elif wanted and not (name == "request_cpus" and wanted == 1):
             clauses.append(f"TARGET.{resource} >= Request{resource}")
-    if given["universe"] == "vanilla" and _transfer_mode(given) is Transfer.NO:
+    if _universe_of(given) == "vanilla" and _transfer_mode(given) is Transfer.NO:
         clauses += ["TARGET.FileSystemDomain == MY.FileSystemDomain", "stringListMember(MY.Owner, TARGET.InPlaceUsers)"]
-    elif given["universe"] == "vanilla":
+    elif _universe_of(given) == "vanilla":
         clauses.append("TARGET.HasFileTransfer")
+    if _wants_dmtcp(given):
+        clauses.append("TARGET.HasCheckpointing")
     return (_shared_expression(" && ".join(f"({clause})" for clause in clauses)),)
 
 
@@ -169,7 +200,8 @@ def _single(name: str, apply: Callable[[Values, Submitter], tuple[object, ...]])
 
 
 _TRANSFER = ("when_to_transfer_output", "should_transfer_files")
-_FILE_LISTS = ("transfer_input_files", "transfer_output_files")
+_FILE_LISTS = ("transfer_input_files", "transfer_output_files", "transfer_checkpoint_files")
+_DMTCP = ("checkpoint", "checkpoint_interval", "universe", "executable")
 _FIXED = (
     _single("initialdir", _folder),
     _single("universe", _universe),
@@ -190,6 +222,13 @@ _FIXED = (
         ("transfer", "save_on_evict"),
         ("ShouldTransferFiles", "WhenToTransferOutput"),
         _transfer,
+        can_fail=True,
+    ),
+    Rule(
+        ("checkpoint_exit_code", "should_transfer_files", *_DMTCP),
+        ("checkpoint", "checkpoint_interval", "checkpoint_exit_code"),
+        ("WantCheckpoint", "CheckpointInterval", "SuccessCheckpointExitCode"),
+        _checkpoints,
         can_fail=True,
     ),
     Rule(("hold",), ("hold",), ("JobStatus", "HoldReason", "HoldReasonCode"), _hold),
@@ -216,7 +255,7 @@ def rules_for(commands: Mapping[str, Command], constants: Values, submitter: Sub
     custom = [command for name, command in commands.items() if name not in BY_NAME]
     resources = {"request_cpus": "Cpus", "request_gpus": "GPUs"}
     resources |= {each.name: each.attribute.removeprefix("Request") for each in custom if not is_attribute(each.name)}
-    reads = ("requirements", *resources, *map(_override, resources.values()), *_TRANSFER, "universe")
+    reads = ("requirements", *resources, *map(_override, resources.values()), *_TRANSFER, *_DMTCP)
     yield Rule(reads, (), ("Requirements",), partial(_requirements, resources), can_fail=True)
 
     yield from map(_direct, sorted(custom, key=lambda command: is_attribute(command.name)))

@@ -172,6 +172,17 @@ def duration(text: str) -> int:
     return math.ceil(seconds)
 
 
+def time_limit(text: str) -> Scalar | Expression:
+    """A time with a unit, or an expression for seconds."""
+    return duration(text) if _SPANS.fullmatch(text) or _CLOCK.fullmatch(text) else expression(text)
+
+
+def exit_code(text: str) -> int:
+    if not 0 <= (code := integer(text)) <= 255:
+        raise BadValueError("Give an exit status from 0 to 255, such as 85.")
+    return code
+
+
 def choice(options: Mapping[str, T], shown: str) -> Callable[[str], T]:
     """A conversion that looks a word up, in any letter case, among lower-case `options`."""
 
@@ -195,13 +206,15 @@ def signal(text: str) -> str:
 
 
 UNIVERSES = {"vanilla": 5, "scheduler": 7, "local": 12}
-_OTHER_UNIVERSES = ("standard", "java", "parallel", "mpi", "grid", "globus", "container", "docker", "vm")
-_universe = choice({name: name for name in (*UNIVERSES, *_OTHER_UNIVERSES)}, "vanilla")
+STANDARD = "standard"
+"""Once HTCondor's universe for checkpointed programs. It means vanilla, with `checkpoint = true`."""
+_OTHER_UNIVERSES = ("java", "parallel", "mpi", "grid", "globus", "container", "docker", "vm")
+_universe = choice({name: name for name in (*UNIVERSES, STANDARD, *_OTHER_UNIVERSES)}, "vanilla")
 
 
 def universe(text: str) -> str:
     name = next((name for name, number in UNIVERSES.items() if text == str(number)), None) or _universe(text)
-    if name not in UNIVERSES:
+    if name in _OTHER_UNIVERSES:
         raise BadValueError(
             f"Fallow does not support the {name} universe. Write `universe = vanilla`, "
             "with an executable that runs on the machines as they are."

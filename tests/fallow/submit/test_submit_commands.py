@@ -141,3 +141,26 @@ def test_saving_on_eviction_implies_transfer(desk):
     spec = desk.spec("when_to_transfer_output = on_exit_or_evict")
     assert (spec.transfer, spec.save_on_evict) == (Transfer.YES, True)
     assert desk.spec("").transfer is Transfer.IF_NEEDED
+
+
+@pytest.mark.parametrize(
+    ("commands", "wanted"),
+    [
+        ("checkpoint = true", True),
+        ("checkpoint_interval = 1h", True),
+        ("universe = standard", True),
+        ("executable = /usr/lib/condor/shim_dmtcp", True),
+        ("universe = standard\ncheckpoint_interval = 1h\ncheckpoint = false", False),
+        ("checkpoint_exit_code = 85", False),
+    ],
+)
+def test_a_job_that_needs_dmtcp_asks_for_a_machine_with_it(desk, commands, wanted):
+    spec, ad = desk.spec(commands), desk.ad(commands)
+    assert (spec.checkpoint, "WantCheckpoint" in ad, "HasCheckpointing" in str(ad["Requirements"])) == (wanted,) * 3
+    assert (spec.universe, ad["JobUniverse"], spec.transfer_executable) == ("vanilla", 5, "shim" not in commands)
+    assert spec.checkpoint_interval == (3600 if commands == "checkpoint_interval = 1h" else 0)
+
+
+@pytest.mark.parametrize(("written", "seconds"), [("90", 90), ("2m", 120), ("RequestCpus * 30", 30)])
+def test_a_vacate_time_is_a_time_or_an_expression(desk, written, seconds):
+    assert desk.ad(f"job_max_vacate_time = {written}").evaluate("JobMaxVacateTime") == seconds

@@ -24,7 +24,7 @@ QUIRKS = {
     "queue-zero": [],
     "units-decimal-comma": "decimals or thousands",
     "units-gib": [{"RequestMemory": 2048}],
-    "universe-standard": "does not support the standard universe",
+    "universe-standard": [{"JobUniverse": 5, "WantCheckpoint": True}],
 }
 
 
