@@ -44,7 +44,7 @@ class Keeper:
     def start(self, script, **fields):
         number = next(self._numbers)
         attempt = self.folder.parent / f"attempt-{number}"
-        for name in ("sandbox", "tmp", "var-tmp"):
+        for name in ("sandbox", "tmp", "var-tmp", "checkpoint"):
             (attempt / name).mkdir(parents=True)
             if self._as_root:
                 os.chown(attempt / name, *ACCOUNTS.guest(number)[1:3])

@@ -1,4 +1,4 @@
-"""What a keeper with root does to a job's first process, between fork and exec, to keep it from the owner's things."""
+"""What a keeper does to a job's first process, between fork and exec, to keep it from the owner's things."""
 
 import contextlib
 import os
@@ -6,13 +6,14 @@ import resource
 import shutil
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 assert sys.platform == "linux"
 
 from agent.runner.keeper import kernel
-from agent.runner.keeper.protocol import LOWEST_PRIORITY, SANDBOX, Abilities, Launch
+from agent.runner.keeper.protocol import LOWEST_PRIORITY, SANDBOX, SHIM_FOLDER, Abilities, Launch
 from fallow.host import Account
 
 _PLACES = {"tmp": "/tmp", "var-tmp": "/var/tmp", "sandbox": SANDBOX}
@@ -27,7 +28,7 @@ def can_unshare(namespace: int) -> bool:
 
     def attempt() -> None:
         with contextlib.suppress(OSError):
-            _unshare(namespace)
+            unshare(namespace)
             worked.set()
 
     (thread := threading.Thread(target=attempt)).start()
@@ -35,7 +36,7 @@ def can_unshare(namespace: int) -> bool:
     return worked.is_set()
 
 
-def _unshare(namespace: int) -> None:
+def unshare(namespace: int) -> None:
     if namespace == kernel.CLONE_NEWNS:
         kernel.unshare(namespace | kernel.CLONE_NEWIPC)
         kernel.mount("", "/", kernel.MS_REC | kernel.MS_SLAVE)  # automounts still arrive, and nothing goes back
@@ -44,8 +45,28 @@ def _unshare(namespace: int) -> None:
         kernel.raise_loopback()
 
 
+def leave_network() -> None:
+    """Without the privilege, in a user namespace where this process keeps its ids."""
+    try:
+        unshare(kernel.CLONE_NEWNET)
+    except PermissionError:
+        maps = {"setgroups": "deny", "uid_map": f"{os.geteuid()} " * 2 + "1", "gid_map": f"{os.getegid()} " * 2 + "1"}
+        kernel.unshare(kernel.CLONE_NEWUSER)
+        for name, text in maps.items():
+            Path("/proc/self", name).write_text(text)
+        unshare(kernel.CLONE_NEWNET)
+
+
+def make_movable(launch: Launch) -> None:
+    """For a keeper that runs jobs as its own user. The job keeps that user's other files."""
+    leave_network()
+    unshare(kernel.CLONE_NEWNS)
+    with _giving_own_folders(launch):
+        pass
+
+
 def _has_own_files(launch: Launch, abilities: Abilities) -> bool:
-    return abilities.private_files and launch.in_place_as is None and bool(launch.attempt_folder)
+    return launch.movable or (abilities.private_files and launch.in_place_as is None and bool(launch.attempt_folder))
 
 
 def as_seen_inside(launch: Launch, abilities: Abilities) -> Launch:
@@ -64,10 +85,12 @@ def isolate(launch: Launch, account: Account, abilities: Abilities) -> None:
     Path("/proc/self/oom_score_adj").write_text("1000")
     if launch.in_place_as is None and launch.max_disk:
         _cap(resource.RLIMIT_FSIZE, largest_file(launch) << 10)
-    if not launch.network:
-        _unshare(kernel.CLONE_NEWNET)
+    if launch.movable or not launch.network:
+        unshare(kernel.CLONE_NEWNET)
     if _has_own_files(launch, abilities):
-        _unshare(kernel.CLONE_NEWNS)
+        unshare(kernel.CLONE_NEWNS)
+        if launch.movable:
+            _name_account(launch, account)
         _arrange_files(launch)
     if launch.nice == LOWEST_PRIORITY:
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
@@ -94,25 +117,45 @@ def _cap(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most, most))
 
 
+def _name_account(launch: Launch, account: Account) -> None:
+    """A uid that is not in these files is asked of systemd, whose way of opening files DMTCP dies of."""
+    for name, entry in (("passwd", f"{account.uid}:{account.gid}::{SANDBOX}:/bin/sh"), ("group", f"{account.gid}:")):
+        original, copy = Path("/etc", name), Path(launch.attempt_folder, name)
+        copy.write_bytes(f"{account.name}:x:{entry}\n".encode() + original.read_bytes())
+        copy.chmod(0o644)
+        kernel.mount(str(copy), str(original), kernel.MS_BIND)
+
+
 def _arrange_files(launch: Launch) -> None:
-    """The job's folders are opened first, since they lie in one that is about to be hidden."""
-    sources = {
-        place: os.open(os.path.join(launch.attempt_folder, name), os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
-        for name, place in _PLACES.items()
-    }
     kernel.set_writable("/", writable=False)
     for folder in filter(os.path.isdir, launch.writable):
         _lend(folder, folder)
-    for folder in launch.hidden:
-        if os.path.isdir(folder):
-            kernel.mount("hidden", folder, _PLAIN | kernel.MS_RDONLY, "tmpfs", "mode=755")
-    for place, source in sources.items():
-        os.makedirs(place, exist_ok=True)
-        _lend(f"/proc/self/fd/{source}", place)
+    with _giving_own_folders(launch):
+        for folder in filter(os.path.isdir, launch.hidden):
+            kernel.mount("hidden", folder, _PLAIN, "tmpfs", "mode=755")
     if os.path.isdir("/dev/shm"):
         kernel.mount("shm", "/dev/shm", _PLAIN, "tmpfs", f"mode=1777,size={launch.max_memory * _SHARED_MEMORY}k")
     with contextlib.suppress(OSError):  # refused in some containers, and before Linux 5.8
         kernel.mount("proc", "/proc", _PLAIN | kernel.MS_NOEXEC, "proc", "hidepid=invisible")
+
+
+@contextlib.contextmanager
+def _giving_own_folders(launch: Launch) -> Iterator[None]:
+    """They are opened first and mounted last, since they may lie in a folder that is hidden meanwhile."""
+    places = _PLACES | ({"checkpoint": SHIM_FOLDER} if launch.movable else {})
+    flags = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+    own = {place: os.open(os.path.join(launch.attempt_folder, name), flags) for name, place in places.items()}
+    shown = {folder: os.open(folder, flags) for folder in sorted(launch.shown)}
+    yield
+    mask = os.umask(0o022)
+    for place, source in own.items():
+        os.makedirs(place, exist_ok=True)
+        _lend(f"/proc/self/fd/{source}", place)
+    for folder, source in shown.items():
+        if not os.path.exists(folder):
+            os.makedirs(folder)
+            kernel.mount(f"/proc/self/fd/{source}", folder, kernel.MS_BIND | kernel.MS_REC)
+    os.umask(mask)
     os.chdir(SANDBOX)
 
 

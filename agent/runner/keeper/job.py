@@ -67,8 +67,10 @@ class _Allowance:
 
 
 class Job:
-    def __init__(self, name: str, launch: Launch, below: Shepherd, enclosure: Enclosure, cpu_share: int) -> None:
-        self.status = Status(name)
+    def __init__(self, earlier: Status, launch: Launch, below: Shepherd, enclosure: Enclosure, cpu_share: int) -> None:
+        self._earlier = earlier
+        self.status = Status(earlier.job, memory=earlier.memory, run=launch.run)
+        self._count_cpu(0.0, 0.0)
         self._launch, self._shepherd, self._enclosure, self._cpu_share = launch, below, enclosure, cpu_share
         self._kill_signal = signal.Signals.__members__.get(launch.kill_signal, signal.SIGTERM)
         self._program: linux_tree.Process | None = None
@@ -78,7 +80,7 @@ class Job:
         self._allowance: _Allowance | None = None
 
     def began(self, pid: int) -> None:
-        self.status.started = time.monotonic()
+        self.status.started = self._earlier.started or time.monotonic()
         self._program = linux_tree.describe(pid)
         self.share_cpu(self._cpu_share)
         for verb in self._early:
@@ -88,12 +90,13 @@ class Job:
         status = self.status
         status.ended, status.exit, status.error, status.errno = last.ended, last.exit, last.error, last.errno
         status.excess, status.needed, status.allowed = last.excess, last.needed, last.allowed
-        status.started = last.started or status.started
+        status.started = self._earlier.started or last.started or status.started
         status.memory = max(status.memory, last.memory)
-        status.user_cpu, status.system_cpu = (
-            max(status.user_cpu, last.user_cpu),
-            max(status.system_cpu, last.system_cpu),
-        )
+        self._count_cpu(last.user_cpu, last.system_cpu)
+
+    def _count_cpu(self, user: float, system: float) -> None:
+        self.status.user_cpu = max(self.status.user_cpu, self._earlier.user_cpu + user)
+        self.status.system_cpu = max(self.status.system_cpu, self._earlier.system_cpu + system)
 
     def lose(self) -> None:
         """Its shepherd has died."""
@@ -179,7 +182,7 @@ class Job:
         if not self._has_processes:
             return
         status, processes = self.status, list(linux_tree.below(self._shepherd.pid))
-        status.user_cpu, status.system_cpu = map(max, self._enclosure.cpu(), (status.user_cpu, status.system_cpu))
+        self._count_cpu(*self._enclosure.cpu())
         status.memory = max(status.memory, self._enclosure.memory() or sum(each.memory for each in processes))
         status.processes = len(processes)
         if self._halted and not self._enclosure.is_frozen():

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import signal
 import socket
 import struct
 import sys
@@ -11,15 +12,15 @@ assert sys.platform == "linux"
 
 import fcntl
 
-CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWNET = 0x20000, 0x8000000, 0x40000000
-MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_BIND, MS_REC, MS_SLAVE = 1, 2, 4, 8, 1 << 12, 1 << 14, 1 << 19
+CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x8000000, 0x10000000, 0x40000000
+MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_BIND, MS_REC, MS_SLAVE = 2, 4, 8, 1 << 12, 1 << 14, 1 << 19
 
-_PR_SET_NO_NEW_PRIVS = 38
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _IOPRIO_SET = {"x86_64": 251, "aarch64": 30, "riscv64": 30}.get(os.uname().machine) if sys.maxsize > 2**32 else None
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
-_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
+_PIDFD_GETFD, _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 438, 444, 446
 _LANDLOCK_ASK_VERSION, _LANDLOCK_VERSION_WITH_SCOPES, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1, 6, 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -58,6 +59,15 @@ def raise_loopback() -> None:
 
 def forbid_new_privileges() -> None:
     _call("no_new_privs", "prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    _call("pdeathsig", "prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def copy_descriptor(pidfd: int, descriptor: int) -> int:
+    """Of another process's, from Linux 5.6."""
+    return _call("pidfd_getfd", "syscall", _PIDFD_GETFD, pidfd, descriptor, 0)
 
 
 def use_disk_only_when_idle() -> None:

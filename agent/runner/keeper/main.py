@@ -131,8 +131,8 @@ class Keeper:
                 each.share_cpu(command.cpu_share)
         if verb is Verb.MEASURE:
             self._measure()
-        elif verb is Verb.START and job is None:
-            self._start(command.job, build(Launch, launch))
+        elif verb is Verb.START:
+            self._start(command.job, build(Launch, launch), job.status if job else None)
         elif verb is Verb.RELEASE and job and job.status.ended is not None:
             self._past_cpu += job.status.user_cpu + job.status.system_cpu
             del self._jobs[command.job]
@@ -140,7 +140,9 @@ class Keeper:
             job.obey(verb)
             self._news[command.job] = job.status
 
-    def _start(self, name: str, launch: Launch) -> None:
+    def _start(self, name: str, launch: Launch, earlier: Status | None) -> None:
+        if earlier and (earlier.ended is None or earlier.run >= launch.run):
+            return
         shepherd = next((each for each in self._shepherds if each.job is None and each.nice == launch.nice), None)
         try:
             if shepherd is None:
@@ -152,7 +154,7 @@ class Keeper:
         except OSError:
             self._news[name] = Status(name, ended=time.monotonic())
             return
-        self._jobs[name] = shepherd.job = Job(name, launch, shepherd, enclosure, self._cpu_share)
+        self._jobs[name] = shepherd.job = Job(earlier or Status(name), launch, shepherd, enclosure, self._cpu_share)
 
     def _hear_shepherd(self, shepherd: Shepherd) -> None:
         data = _receive(shepherd.channel)

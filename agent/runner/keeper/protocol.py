@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, TypeVar
 
-VERSION = 1
+VERSION = 2
 SOCKET = "keeper.sock"
 SILENCE = 15.0
 """An agent that has said nothing for this long counts as gone."""
@@ -16,12 +16,15 @@ SILENCE = 15.0
 LOWEST_PRIORITY = 19
 SANDBOX = "/var/tmp/sandbox"
 """Where a contained job finds its sandbox. That is in its own /var/tmp, so the machine needs no mount point for it."""
+SHIM_FOLDER = "/var/tmp/.fallow"
+"""Where a movable job finds its attempt's `checkpoint` folder."""
 
 Message = TypeVar("Message", "Launch", "Command", "Status")
 
 
 class Verb(StrEnum):
     START = "start"
+    """A job that has ended is started again if the launch has a later `run`."""
     FREEZE = "freeze"
     THAW = "thaw"
     VACATE = "vacate"
@@ -77,7 +80,12 @@ class Launch:
     attempt_folder: str = ""
     hidden: list[str] = field(default_factory=list)
     writable: list[str] = field(default_factory=list)
+    shown: list[str] = field(default_factory=list)
+    """Folders that it sees even if they lie in one that is hidden, or that it has its own of."""
     network: bool = True
+    movable: bool = False
+    """It must have fixed paths and a network of its own, even from a keeper without root."""
+    run: int = 0
     cpus: int = 0
     max_memory: int = 0
     max_processes: int = 0
@@ -99,7 +107,7 @@ class Command:
 
 @dataclass
 class Status:
-    """Times are on the monotonic clock, which the keeper and the agent share."""
+    """Times are on the monotonic clock, which the keeper and the agent share. The start and use span all its runs."""
 
     job: str
     started: float | None = None
@@ -120,6 +128,7 @@ class Status:
     needed: int = 0
     """How much of that it had taken."""
     allowed: int = 0
+    run: int = 0
 
 
 @dataclass

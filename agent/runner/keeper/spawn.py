@@ -20,24 +20,33 @@ _LONGEST_COMPLAINT = 1000
 
 
 def as_keeper(launch: Launch) -> subprocess.Popen[bytes]:
-    return _spawn(launch, None, None)
+    if not launch.movable:
+        return _spawn(launch, None, None)
+    return _contained(isolation.as_seen_inside(launch, Abilities()), None, lambda: isolation.make_movable(launch))
 
 
 def as_guest(launch: Launch, account: Account, enclosure: Enclosure, abilities: Abilities) -> subprocess.Popen[bytes]:
+    def contain() -> None:
+        enclosure.open(launch)
+        enclosure.enter(launch)
+        isolation.isolate(launch, account, abilities)
+
+    return _contained(isolation.as_seen_inside(launch, abilities), account, contain)
+
+
+def _contained(launch: Launch, account: Account | None, contain: Callable[[], None]) -> subprocess.Popen[bytes]:
     """A job that cannot be contained is not started, and the error says that the machine is at fault."""
     with mmap.mmap(-1, _LONGEST_COMPLAINT) as complaint:  # shared with the child, whose exceptions Popen drops
 
-        def contain() -> None:
+        def contain_or_complain() -> None:
             try:
-                enclosure.open(launch)
-                enclosure.enter(launch)
-                isolation.isolate(launch, account, abilities)
+                contain()
             except OSError as error:
                 complaint.write(str(error).encode(errors="replace")[:_LONGEST_COMPLAINT])
                 raise
 
         try:
-            return _spawn(isolation.as_seen_inside(launch, abilities), account, contain)
+            return _spawn(launch, account, contain_or_complain)
         except subprocess.SubprocessError:
             cause = complaint.read().rstrip(b"\0").decode(errors="replace")
             raise OSError(errno.EIO, f"it cannot be contained: {cause}") from None

@@ -217,3 +217,13 @@ def test_an_abstract_socket_such_as_a_displays_is_out_of_reach(lab, root_keeper,
         )
         assert subprocess.run(script, shell=True, capture_output=True, text=True).stdout == "yes"
         assert root_keeper.run(script, network=network) == "no"
+
+
+@needs_namespaces
+def test_a_movable_job_has_fixed_paths_a_name_and_a_network_of_its_own(lab, keeper):
+    (shown := lab.folder / "shown").mkdir(0o755)
+    (shown / "tool").write_text("found\n")
+    script = f"pwd; cat {shown}/tool; ls {lab.folder}; id -un > /dev/null && readlink /proc/self/ns/net"
+    *seen, network = keeper.run(script, movable=True, shown=[str(shown)]).splitlines()
+    assert seen == ["/var/tmp/sandbox", "found", "shown"]
+    assert network.startswith("net:") and network != os.readlink("/proc/self/ns/net")
