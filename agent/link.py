@@ -9,7 +9,6 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from pathlib import Path
 from typing import BinaryIO
 
 import aiohttp
@@ -162,8 +161,8 @@ class Link:
                     raise FallowError("A file arrived damaged from the manager.")
                 return
 
-    async def upload(self, attempt: Attempt, digest: str, path: Path) -> None:
+    async def upload(self, attempt: Attempt, digest: str, opener: Callable[[], BinaryIO]) -> None:
         async for _ in self._tries():
-            with contextlib.suppress(*_TROUBLE), path.open("rb") as file:
+            with contextlib.suppress(*_TROUBLE), opener() as file:
                 async with self._request("PUT", attempt, digest, file):
                     return

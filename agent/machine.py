@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from agent.checkpoint.survey import survey
 from agent.description import Description
 from agent.guests import Guests
 from agent.idle.senses import Senses
@@ -24,13 +25,14 @@ from fallow.policy.machine import MachineState
 from fallow.wire import PROTOCOL
 from fallow.wire.ads import pack
 from fallow.wire.jobs import Activity, Resources
-from fallow.wire.machine import Advert, Forget, Hello, Start, Stop, ToAgent
+from fallow.wire.machine import Advert, Forget, Hello, Kept, Start, Stop, ToAgent
 
 log = logging.getLogger(__name__)
 
 _AT_REST = 5.0
 """The tick of a machine that has no jobs and is settled. It is measured afresh before it takes a job."""
 _PROGRAMS_EVERY = 2.0
+_PLATFORM_EVERY = 30.0
 
 
 class Machine:
@@ -43,6 +45,7 @@ class Machine:
         self.verdict = owner.Verdict()
         self.on_review: Callable[[], None] = lambda: None
         self._in_place: list[str] = []
+        self._found: Mapping[str, object] = {}
         self._total = Resources()
         self._measured = -_AT_REST
         self._programs_named = asyncio.Event()
@@ -60,6 +63,7 @@ class Machine:
 
     def describe(self, found: Mapping[str, object]) -> None:
         """Make the ad afresh. What the admin's scripts have found replaces STARTD_ATTRS of the same name."""
+        self._found = found
         self.state.ad = ad = self.house.description.ad.copy()
         ad.update(found)
         ad.update({"InPlaceUsers": ",".join(self._in_place), **self.house.abilities()})
@@ -106,6 +110,16 @@ class Machine:
                 self._busy_program = found
                 self.review()
             await asyncio.sleep(_PROGRAMS_EVERY * bool(names))
+
+    async def watch_platform(self) -> None:
+        """DMTCP or the C library may be installed, upgraded or removed under a running agent."""
+        while True:
+            await asyncio.sleep(_PLATFORM_EVERY)
+            earlier = self.house.checkpointing
+            latest = await asyncio.to_thread(survey, earlier.site, earlier)
+            if latest != earlier and self.house.checkpointing is earlier:
+                self.house.checkpointing = latest
+                self.describe(self._found)
 
     def _is_at_rest(self) -> bool:
         return not self.guests and self.state.is_settled(time.time())
@@ -196,6 +210,8 @@ class Machine:
             case Stop(attempt) if guest := self.guests.get(str(attempt)):
                 guest.stop(may_save=message.may_save)
                 self.review()
+            case Kept(attempt) if guest := self.guests.get(str(attempt)):
+                guest.saver.hear(message)
             case Forget(attempt):
                 self.guests.forget(str(attempt))
 

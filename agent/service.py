@@ -83,6 +83,7 @@ async def _serve(config: Config, invitation: Path | None) -> None:
             for work in (
                 machine.tick(),
                 machine.watch_programs(),
+                machine.watch_platform(),
                 keeper.keep_in_touch(),
                 wishes.keep_saved(),
                 LocalServer(machine, guest_uids, setup.diagnose).serve(run),

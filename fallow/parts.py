@@ -11,6 +11,8 @@ from importlib import import_module
 _MODULES = {
     "fallow-agent": "agent.cli",
     "fallow-keeper": "agent.runner.keeper.main",
+    "fallow-shim": "agent.checkpoint.shim",
+    "fallow-probe": "agent.checkpoint.probe",
     "fallow-helper": "agent.idle.helper",
     "fallow-local-manager": "manager.local",
     "fallow-courier": "fallow.client.courier.main",
@@ -18,8 +20,20 @@ _MODULES = {
 }
 
 
-def command(part: str, *arguments: str | os.PathLike[str]) -> list[str]:
-    return [sys.executable, "-P", os.path.abspath(__file__), part, *map(str, arguments)]
+def command(part: str, *arguments: str | os.PathLike[str], bare: bool = False) -> list[str]:
+    """A bare part has only the standard library, and needs no files beyond `bare_folders`."""
+    python = [_bare_python(), "-I", "-S"] if bare else [sys.executable, "-P"]
+    return [*python, os.path.realpath(__file__), part, *map(str, arguments)]
+
+
+def bare_folders() -> list[str]:
+    top, programs = os.path.dirname(os.path.dirname(os.path.realpath(__file__))), os.path.dirname(_bare_python())
+    library = os.path.dirname(os.path.dirname(os.path.realpath(os.__file__)))
+    return [programs, library, os.path.join(top, "fallow"), os.path.join(top, "agent")]
+
+
+def _bare_python() -> str:
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ class Destinations:
         """The paths for a file. None at all if the student did not ask for it, whatever the sender says."""
         spec = self._spec
         if file.place is not Place.SANDBOX:
-            stream = spec.stdout if file.place is Place.STDOUT else spec.stderr
+            stream = {Place.STDOUT: spec.stdout, Place.STDERR: spec.stderr}.get(file.place)
             return [] if stream is None or file.digest is None else [posixpath.join(spec.folder, stream)]
         if not stays_inside(file.name):
             return []

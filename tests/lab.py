@@ -41,6 +41,9 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
 
 
+needs_dmtcp = pytest.mark.skipif(not shutil.which("dmtcp_launch"), reason="needs DMTCP on PATH")
+
+
 def until(condition, patience=40):
     """The first true value that the condition gives."""
     deadline = time.monotonic() + patience * SLOWNESS

@@ -32,7 +32,8 @@ LIVE = ClassAd(
         **dict.fromkeys(("Disk", "TotalDisk"), 1),
         **dict.fromkeys(("RemoteOwner", "RemoteUser", "InPlaceUsers"), "ada"),
         **dict.fromkeys(("HasSlotUsers", "HasJobCgroups", "HasMemoryLimit", "HasCpuLimit", "HasPrivateTmp"), True),
-        **dict.fromkeys(("HasDisplayIsolation", "HasJobNetwork", "DynamicSlot"), True),
+        **dict.fromkeys(("HasDisplayIsolation", "HasJobNetwork", "HasCheckpointing", "DynamicSlot"), True),
+        "CheckpointPlatform": "text",
     }
 )
 """All that a running agent adds to the description."""
@@ -46,7 +47,7 @@ JOB = ClassAd(
         **dict.fromkeys(("RemoteWallClockTime", "RemoteUserCpu", "RemoteSysCpu", "Rank"), 1.0),
         **dict.fromkeys(("Owner", "User", "AcctGroup", "AcctGroupUser", "AccountingGroup", "GlobalJobId"), "ada"),
         **dict.fromkeys(("Cmd", "Iwd", "JobBatchName", "LastRemoteHost", "FileSystemDomain", "MyType"), "text"),
-        **dict.fromkeys(("NiceUser", "Requirements"), True),
+        **dict.fromkeys(("NiceUser", "Requirements", "WantCheckpoint"), True),
     }
 )
 """The usual ones. A submit file can add any other."""

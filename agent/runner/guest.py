@@ -1,6 +1,7 @@
 """One attempt on this machine, from the arrival of its files until the manager has its result."""
 
 import asyncio
+import dataclasses
 import errno
 import logging
 import os
@@ -10,18 +11,21 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from agent.checkpoint.installation import Installation
+from agent.checkpoint.survey import Checkpointing, Site, survey
 from agent.description import Description
 from agent.health import Finding
 from agent.link import Link
-from agent.runner import containment, transfers, verdict
+from agent.runner import containment, shimmed, transfers, verdict
 from agent.runner.cache import InputCache
 from agent.runner.keeper.accounts import Accounts
-from agent.runner.keeper.protocol import Abilities, Status, Verb
+from agent.runner.keeper.protocol import Abilities, Launch, Status, Verb
 from agent.runner.keeping import KeeperLine
 from agent.runner.launch import launch_of
 from agent.runner.sandbox import AttemptFolder, Record
+from agent.runner.saving import Saver
 from fallow.classad import ClassAd
-from fallow.config import Config
+from fallow.config import Config, settings
 from fallow.errors import FallowError
 from fallow.host import Account
 from fallow.moment import Moment
@@ -29,7 +33,7 @@ from fallow.policy.slot import Cause, Slot, review
 from fallow.wire.ads import unpack
 from fallow.wire.files import Contents
 from fallow.wire.jobs import Activity, HoldCode
-from fallow.wire.machine import Broke, Ended, Interrupted, Progress
+from fallow.wire.machine import Broke, Ended, Interrupted, Progress, Saved
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +45,8 @@ _ORDERS = {
     Activity.KILLING: Verb.KILL,
 }
 _BAD_NAMES = frozenset({errno.ENAMETOOLONG, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, 0})
+_SHORTEST_RUN = 1.0
+"""Seconds between the starts of a job that exits to be checkpointed."""
 REFUSED = Interrupted("The machine was no longer free (START was not true).", back_off=True)
 
 
@@ -58,6 +64,7 @@ class House:
     """MiB, as far as both the admin and the owner allow."""
     rules: containment.Rules = field(init=False)
     able: Abilities = field(init=False)
+    checkpointing: Checkpointing = field(init=False)
 
     def __post_init__(self) -> None:
         self.able = containment.survey(self.keeper.folder) if self.accounts else Abilities()
@@ -65,13 +72,22 @@ class House:
     def configure(self, config: Config) -> None:
         """Before anything else, and at each reload. Jobs that are running keep the rules that they started with."""
         self.rules = containment.Rules.read(config)
+        site = Site(config.get(settings.DMTCP_DIR) or "", self.rules.hidden, self.able if self.accounts else None)
+        self.checkpointing = survey(site)
+
+    async def dmtcp(self) -> Installation | None:
+        """None if there is none, or if it or the C library has changed since the machine was last described."""
+        latest = await asyncio.to_thread(survey, (earlier := self.checkpointing).site, earlier)
+        return latest.dmtcp if latest.platform == earlier.platform else None
 
     def checkup(self) -> list[Finding]:
-        return containment.checkup(self.rules, self.able, own_users=self.accounts is not None)
+        contained = containment.checkup(self.rules, self.able, own_users=self.accounts is not None)
+        return [*contained, self.checkpointing.finding]
 
-    def abilities(self) -> dict[str, bool]:
+    def abilities(self) -> dict[str, bool | str]:
         """Attributes for the machine ad."""
-        return containment.attributes(self.rules, self.able, own_users=self.accounts is not None)
+        contained = containment.attributes(self.rules, self.able, own_users=self.accounts is not None)
+        return {**contained, **self.checkpointing.attributes()}
 
 
 class Guest:
@@ -82,10 +98,15 @@ class Guest:
         self.job = unpack(record.start.ad)
         self.status: Status | None = None
         """None until the keeper has been given the job."""
+        self.saver = Saver(house.link, folder)
         self._slot: Slot | None = None
-        self._stopped, self._saves = False, record.start.spec.save_on_evict
+        self._stopped, self._saves = False, record.start.spec.can_resume
         self._staging: asyncio.Timeout | None = None
-        self._ended = asyncio.Event()
+        self._ended = False
+        self._stirred = asyncio.Event()
+        """Set when the status or the slot's activity has changed."""
+        self._launch: Launch | None = None
+        """Of a later run."""
         self._told: tuple[Activity, float] | None = None
 
     async def attend(self, contents: Contents | None, is_welcome: Callable[["Guest"], bool]) -> None:
@@ -100,7 +121,8 @@ class Guest:
                 self.report = Ended(self.claim.attempt, failure, started=self.status is not None)
         ended = time.monotonic() if self.status is None else self.status.ended or time.monotonic()
         try:
-            inside = await transfers.send_files(self.folder, self.report, self._house.link)
+            files, known = self.report.files, self.saver.with_manager
+            inside = await transfers.send_files(self.folder, self.claim.attempt, files, known, self._house.link)
         except (OSError, FallowError) as error:
             lost = Interrupted(f"The job's files could not be sent: {error}"[:1000], back_off=True)
             self.report, inside = replace(self.report, outcome=lost, files=()), {}
@@ -115,6 +137,10 @@ class Guest:
         if not house.rules.network and not house.able.private_network:
             reason = f"{house.description.name} cannot keep jobs off the network, as its JOB_NETWORK demands."
             return Interrupted(reason, back_off=True)
+        dmtcp = await house.dmtcp() if record.start.spec.checkpoint else None
+        if record.start.spec.checkpoint and dmtcp is None:
+            return Interrupted(f"{house.description.name} can no longer checkpoint jobs as it said.", back_off=True)
+        self.saver.with_manager = {file.digest for file in record.start.saved}
         try:
             account = await self._account()
             self.folder.make(record, account)
@@ -122,18 +148,28 @@ class Guest:
                 if not record.in_place:
                     await transfers.stage(self.folder, record, contents, account, house.cache, house.link)
                 await house.keeper.ensure()
+        except transfers.LostCheckpointError as error:
+            return verdict.cannot_resume(house.description.name, str(error))
         except (OSError, ValueError, FallowError) as error:
             return Interrupted(Cause.STOPPED.value) if self._stopped else self._cannot_begin(error)
         finally:
             self._staging = None
         if self._stopped or not is_welcome(self):
             return REFUSED
-        home = account.home if account else os.path.expanduser("~")
-        launch = launch_of(record, self.folder, home, house.description.nice, house.memory_per_core, house.rules)
+        launch = self._launch_as(account)
+        if dmtcp:
+            try:
+                shimmed.wrap(launch, record.start.spec, self.folder, dmtcp)
+            except FallowError as error:
+                return Broke(verdict.hold(f"The arguments of shim_dmtcp are wrong: {error}", HoldCode.BAD_JOB, 0))
         house.keeper.send(Verb.START, self.name, launch)
         self.status = Status(self.name)
         log.info("%s: starting for %s", self.name, record.start.owner)
         return None
+
+    def _launch_as(self, account: Account | None) -> Launch:
+        house, home = self._house, account.home if account else os.path.expanduser("~")
+        return launch_of(self.record, self.folder, home, house.description.nice, house.memory_per_core, house.rules)
 
     async def _account(self) -> Account | None:
         accounts, record = self._house.accounts, self.record
@@ -149,15 +185,12 @@ class Guest:
         return Broke(why) if number in _BAD_NAMES else Interrupted(why.reason, back_off=True)
 
     async def _finish(self) -> Ended:
-        await self._ended.wait()
-        assert self.status is not None
-        slot, machine = self._slot, self._house.description.name
-        cause = slot.cause if slot and slot.cause else Cause.POLICY
-        killed = slot is not None and slot.activity is Activity.KILLING
-        self._slot = None
-        report = await asyncio.to_thread(
-            verdict.judge, self.status, self.record, self.folder, machine, cause.value, killed
-        )
+        while (report := await self._see_run_out()) is None:
+            pass
+        self._ended, self._slot = True, None
+        is_old = self.record.start.spec.checkpoint and {file.digest for file in report.files} <= self.saver.with_manager
+        if isinstance(report.outcome, Interrupted) and (is_old or not self._saves):
+            report = replace(report, files=())
         try:
             self.folder.write(report)
         except OSError as error:
@@ -166,13 +199,59 @@ class Guest:
         log.info("%s: %s", self.name, type(report.outcome).__name__.lower())
         return report
 
+    async def _see_run_out(self) -> Ended | None:
+        """None if the job only exited to be checkpointed, and has been started again."""
+        soonest = time.monotonic() + _SHORTEST_RUN
+        status, machine = await self._await_exit(), self._house.description.name
+        killed = self._slot is not None and self._slot.activity is Activity.KILLING
+        report = await asyncio.to_thread(verdict.judge, status, self.record, self.folder, machine, self._why(), killed)
+        if self._ended or not isinstance(report.outcome, Interrupted):
+            return report
+        saved = Saved(self.claim.attempt, status.run + 1, report.usage, report.files)
+        kept = self.record.in_place or await self.saver.send(saved)
+        account = await self._account()
+        await asyncio.sleep(soonest - time.monotonic())
+        while self._slot and self._slot.activity is Activity.SUSPENDED:
+            await self._stir()
+        if self._ended or (self._slot and self._slot.activity in (Activity.VACATING, Activity.KILLING)):
+            return replace(report, outcome=Interrupted(self._why()), files=() if kept else report.files)
+        self._launch = launch = self._launch_as(account)
+        launch.run, launch.append = status.run + 1, True
+        self._house.keeper.send(Verb.START, self.name, launch)
+        self.status = dataclasses.replace(status, ended=None, exit=None, run=launch.run)
+        return None
+
+    async def _await_exit(self) -> Status:
+        """Meanwhile, pass on the shim's checkpoints."""
+        sent = 0
+        while (status := self.status) is None or status.ended is None:
+            if status and self.record.start.spec.checkpoint:
+                number, files = shimmed.checkpoint_in(news := shimmed.news_of(self.folder))
+                if number > sent and news.ending is None:
+                    usage = replace(verdict.usage_of(status, self.record, time.monotonic()), saving=news.saving)
+                    saved = Saved(self.claim.attempt, number, usage, files, platform=news.platform)
+                    sent = sent if await self.saver.send(saved) is None else number
+            await self._stir()
+        return status
+
+    async def _stir(self) -> None:
+        await self._stirred.wait()
+        self._stirred.clear()
+
+    def _why(self) -> str:
+        return (self._slot.cause if self._slot and self._slot.cause else Cause.POLICY).value
+
     def hear(self, status: Status) -> None:
-        if self._ended.is_set():
+        if self._ended:
+            return
+        if self._launch and status.exit is not None and status.run < self._launch.run:
+            self._house.keeper.send(Verb.START, self.name, self._launch)  # it may have been lost with the line
             return
         self.status = status
-        if status.ended is not None:
-            self._ended.set()
-        elif self._slot is None and status.started is not None:
+        self._stirred.set()
+        pauses = status.vacated is None and verdict.has_saved(status, self.record.start.spec)
+        self._ended = status.ended is not None and not pauses
+        if self._slot is None and status.started is not None and not self._ended:
             self._slot = self._slot_for(status, status.started)
 
     def _slot_for(self, status: Status, started: float) -> Slot:
@@ -198,7 +277,7 @@ class Guest:
     def review(self, machine: ClassAd, now: Moment, *, keeper_is_new: bool = False) -> None:
         """Apply the policy. A keeper that had lost its agent keeps every job frozen until it is told otherwise."""
         slot, status = self._slot, self.status
-        if slot is None or status is None or status.ended is not None:
+        if slot is None or status is None or self._ended:
             return
         slot.cause, slot.saves = Cause.STOPPED if self._stopped else slot.cause, self._saves
         if status.memory:
@@ -207,11 +286,14 @@ class Guest:
         if review(slot, machine, now) or keeper_is_new:
             signalled = slot.activity is Activity.VACATING and status.vacated is not None
             self._house.keeper.send(Verb.THAW if signalled else _ORDERS[slot.activity], self.name)
+            self._stirred.set()
             log.info("%s: %s/%s", self.name, slot.activity.state, slot.activity.value)
 
     def tell_progress(self, now: Moment, *, afresh: bool = False) -> None:
         slot, status = self._slot, self.status
-        if slot is None or status is None or (slot.activity is Activity.SUSPENDED and status.frozen is None):
+        if slot is None or status is None or self._ended:
+            return
+        if slot.activity is Activity.SUSPENDED and status.frozen is None:
             return
         activity, when = self._told or (None, 0.0)
         if afresh or activity is not slot.activity or now.steady - when > self._house.description.update_interval:
@@ -227,8 +309,8 @@ class Guest:
     @property
     def slot(self) -> Slot | None:
         """While its processes exist."""
-        return self._slot
+        return None if self._ended else self._slot
 
     @property
     def holds_resources(self) -> bool:
-        return self.report is None and not self._ended.is_set()
+        return self.report is None and not self._ended

@@ -33,7 +33,7 @@ def would_run_in_place(start: Start, domain: str) -> bool:
     program = posixpath.basename(spec.executable)
     runnable = not spec.transfer_executable or any(file.name == program and file.executable for file in start.inputs)
     shared = str(start.ad.values.get("FileSystemDomain")).lower() == domain.lower()
-    return shared and runnable and not spec.remaps and not spec.save_on_evict
+    return shared and runnable and not spec.remaps and not spec.can_resume
 
 
 def streams(spec: JobSpec) -> tuple[Place | None, Place | None]:

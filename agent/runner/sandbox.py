@@ -1,4 +1,7 @@
-"""An attempt's folder: the sandbox, a folder for temporary files, the output streams and the agent's own records."""
+"""An attempt's folder: the sandbox, a folder for temporary files, the output streams and the agent's own records.
+
+A job that runs under the shim also has a folder for its checkpoints.
+"""
 
 import errno
 import os
@@ -9,7 +12,7 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from agent.runner.keeper.protocol import SANDBOX
-from fallow.host import Account
+from fallow.host import Account, host
 from fallow.storage import create
 from fallow.wire.files import FileRef, Place, stays_inside
 from fallow.wire.machine import Ended, Start
@@ -27,6 +30,7 @@ class Record(msgspec.Struct, frozen=True):
 
 Kept = TypeVar("Kept", Record, Ended)
 _MOST_LINKS = 40
+_FOLDERS = (Place.SANDBOX, Place.CHECKPOINT)
 
 
 class AttemptFolder:
@@ -34,7 +38,7 @@ class AttemptFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.sandbox, self.temporary = path / "sandbox", path / "tmp"
+        self.sandbox, self.temporary, self.checkpoint = path / "sandbox", path / "tmp", path / "checkpoint"
 
     def make(self, record: Record, account: Account | None) -> None:
         """The job owns its sandbox and may open it up, so it is the folder above that keeps other guests out."""
@@ -44,7 +48,9 @@ class AttemptFolder:
             self.path.chmod(0o710)
         self.write(record)
         folders = [self.temporary] if record.in_place else [self.temporary, self.sandbox]
-        if account is not None and not record.in_place:
+        if record.start.spec.checkpoint:
+            folders += [self.path / "var-tmp", self.checkpoint]
+        elif account is not None and not record.in_place:
             folders.append(self.path / "var-tmp")
         for folder in folders:
             folder.mkdir(0o700)
@@ -61,7 +67,13 @@ class AttemptFolder:
             return None
 
     def path_of(self, file: FileRef) -> Path:
-        return self.sandbox / file.name if file.place is Place.SANDBOX else self.path / file.place.value
+        """A place is a folder, or a stream with no name."""
+        return self.path / file.place.value / (file.name if file.place in _FOLDERS else "")
+
+    def open(self, file: FileRef) -> BinaryIO:
+        """A checkpoint of the shim's is read while the job runs, and any other file once it has stopped."""
+        path = self.path_of(file)
+        return host().open_plain(path) if file.place is Place.CHECKPOINT else open(self.follow(path), "rb")
 
     def follow(self, path: str | Path) -> str:
         """The real path, also through links that a contained job made to its sandbox as it saw it."""
@@ -75,22 +87,24 @@ class AttemptFolder:
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None
 
     def put(self, file: FileRef, content: bytes | BinaryIO, account: Account | None, stamp: int | None = None) -> None:
-        if file.place is Place.SANDBOX:
-            if not stays_inside(file.name):
-                raise NotADirectoryError(0, "this name leads out of the sandbox", file.name)
-            self._make_folders(file.name if file.digest is None else os.path.dirname(file.name), account)
-            if file.digest is None:
-                return
-        path = self.path_of(file)
-        mode = 0o600 if file.place is not Place.SANDBOX else 0o755 if file.executable else 0o644
-        with create(path, mode) as target:
+        if file.place is Place.SANDBOX and file.digest is None:
+            self._make_folders(_checked(file.name), account)
+            return
+        with self.create(file, account) as target:
             if isinstance(content, bytes):
                 target.write(content)
             else:
                 shutil.copyfileobj(content, target)
-        _give(path, account)
         if stamp is not None:
-            os.utime(path, (stamp, stamp))
+            os.utime(self.path_of(file), (stamp, stamp))
+
+    def create(self, file: FileRef, account: Account | None) -> BinaryIO:
+        if file.place in _FOLDERS:
+            self._make_folders(os.path.dirname(_checked(file.name)), account)
+        mode = 0o600 if file.place is not Place.SANDBOX else 0o755 if file.executable else 0o644
+        target = create(path := self.path_of(file), mode)
+        _give(path, account)
+        return target
 
     def _make_folders(self, name: str, account: Account | None) -> None:
         folder = self.sandbox
@@ -98,6 +112,12 @@ class AttemptFolder:
             if not (folder := folder / part).is_dir():
                 folder.mkdir()
                 _give(folder, account)
+
+
+def _checked(name: str) -> str:
+    if not stays_inside(name):
+        raise NotADirectoryError(0, "this name leads out of the sandbox", name)
+    return name
 
 
 def _give(path: Path, account: Account | None) -> None:

@@ -2,9 +2,8 @@
 
 import asyncio
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,19 +11,24 @@ from agent.link import Link
 from agent.runner.cache import InputCache
 from agent.runner.launch import streams
 from agent.runner.sandbox import AttemptFolder, Record
+from fallow.errors import FallowError
 from fallow.host import Account
-from fallow.wire.files import SMALL_FILE, Contents, FileRef
-from fallow.wire.machine import Ended
+from fallow.wire.files import SMALL_FILE, Contents, FileRef, Place
+from fallow.wire.jobs import Attempt
 
 _FILES_PER_TURN = 16
 _INLINE_RESULTS = 8 << 20
+
+
+class LostCheckpointError(FallowError):
+    """The manager no longer has it as it was."""
 
 
 async def stage(
     folder: AttemptFolder, record: Record, contents: Contents, account: Account | None, cache: InputCache, link: Link
 ) -> None:
     start = record.start
-    replaced = {file.name for file in start.saved}
+    replaced = {file.name for file in start.saved if file.place is Place.SANDBOX}
     files = [
         *((FileRef("", place=place), None) for place in set(streams(start.spec)) if place),
         *((file, record.stamp) for file in start.inputs if file.name not in replaced),
@@ -35,6 +39,12 @@ async def stage(
         file = replace(file, executable=True) if file.name == program else file
         if file.digest is None or file.digest in contents:
             folder.put(file, contents.get(file.digest or "", b""), account, stamp)
+        elif stamp is None:  # no other job needs a saved file, so it would only push inputs out of the cache
+            with folder.create(file, account) as target:
+                try:
+                    await link.download(start.claim.attempt, file.digest, target)
+                except FallowError as error:
+                    raise LostCheckpointError(str(error)) from error
         else:
             with await cache.open(file.digest, partial(link.download, start.claim.attempt, file.digest)) as source:
                 put = partial(folder.put, file, source, account, stamp)
@@ -52,20 +62,21 @@ async def _in_thread(work: Callable[[], None]) -> None:
         await asyncio.wait([working])
 
 
-async def send_files(folder: AttemptFolder, report: Ended, link: Link) -> Contents:
+async def send_files(
+    folder: AttemptFolder, attempt: Attempt, files: Iterable[FileRef], with_manager: Container[str | None], link: Link
+) -> Contents:
     """Upload what is large. Returns the rest, to go inside the report."""
     contents: Contents = {}
     room = _INLINE_RESULTS
-    for done, file in enumerate({file.digest: file for file in report.files}.values(), 1):
+    for done, file in enumerate({file.digest: file for file in files}.values(), 1):
         if done % _FILES_PER_TURN == 0:
             await asyncio.sleep(0)
         if file.digest is None:
             continue
-        path = Path(folder.follow(folder.path_of(file)))  # as it was when its digest was taken
         if file.size <= min(SMALL_FILE, room):
-            with path.open("rb") as source:
+            with folder.open(file) as source:
                 contents[file.digest] = source.read(SMALL_FILE)
             room -= file.size
-        else:
-            await link.upload(report.attempt, file.digest, path)
+        elif file.digest not in with_manager:
+            await link.upload(attempt, file.digest, partial(folder.open, file))
     return contents

@@ -1,11 +1,17 @@
 """What the end of a job's processes means for the job."""
 
 import errno
+from dataclasses import replace as replace_status
 
+from msgspec.structs import replace
+
+from agent.checkpoint.protocol import Ending, News
+from agent.runner import shimmed
 from agent.runner.keeper.protocol import Excess, Status
 from agent.runner.outputs import Collector, Harvest
 from agent.runner.sandbox import AttemptFolder, Record
 from fallow.command import printable
+from fallow.submit.job import JobSpec
 from fallow.wire.jobs import Exit, Hold, HoldCode, Shortage, Usage
 from fallow.wire.machine import Broke, Ended, Exited, Interrupted
 
@@ -20,7 +26,21 @@ _FLOOD = 4 << 20
 
 
 def hold(reason: str, code: HoldCode, subcode: int) -> Hold:
-    return Hold(printable(reason)[:_LONGEST_REASON], code, subcode)
+    return Hold(_brief(reason), code, subcode)
+
+
+def _brief(reason: str) -> str:
+    return printable(reason)[:_LONGEST_REASON]
+
+
+def cannot_resume(machine: str, cause: str) -> Interrupted:
+    reason = f"The job's checkpoint could not be restored on {machine}: {cause.rstrip('.')}."
+    return Interrupted(_brief(reason), cannot_resume=True)
+
+
+def has_saved(status: Status, spec: JobSpec) -> bool:
+    """Whether it has exited only to have its checkpoint taken."""
+    return status.exit is not None and status.exit == spec.checkpoint_exit_code and status.excess is None
 
 
 def usage_of(status: Status, record: Record, now: float, harvest: Harvest | None = None) -> Usage:
@@ -38,6 +58,11 @@ def usage_of(status: Status, record: Record, now: float, harvest: Harvest | None
 def judge(status: Status, record: Record, folder: AttemptFolder, machine: str, eviction: str, killed: bool) -> Ended:
     """Reads the job's files, which can take long."""
     spec, collector, harvest = record.start.spec, Collector(folder, record), Harvest()
+    news = shimmed.news_of(folder) if spec.checkpoint else News()
+    if news.ending is Ending.EXITED and status.exit is not None:
+        status = replace_status(status, exit=news.exit, vacated=None)
+    elif news.ending is Ending.CANNOT_START:
+        status = replace_status(status, error=news.reason, errno=news.errno)
     outcome: Exited | Broke | Interrupted
     if status.error is not None:
         outcome = _not_started(status, machine)
@@ -48,21 +73,43 @@ def judge(status: Status, record: Record, folder: AttemptFolder, machine: str, e
             harvest = collector.collect(())
     elif status.exit is None:
         outcome = Interrupted(f"The job's processes on {machine} were lost.", back_off=True)
-    elif status.vacated is not None:
+    elif spec.checkpoint and news.ending is not Ending.EXITED:
+        outcome = _shim_stopped(status, news, machine, eviction, collector)
+    elif status.vacated is not None or has_saved(status, spec):
         outcome = Interrupted(eviction)
-        if spec.save_on_evict and not killed and not record.in_place:
-            saved = collector.collect(None)
-            harvest = harvest if saved.problem else saved
+        if (has_saved(status, spec) or (spec.save_on_evict and not killed)) and not record.in_place:
+            saved = collector.collect(spec.checkpoint_files)
+            if saved.problem is None:
+                harvest = saved
+            elif status.vacated is None:
+                outcome, harvest = _held_for(saved.problem, Exit(status.exit), machine, collector), saved
     else:
         outcome = Exited(exit := Exit(abs(status.exit), by_signal=status.exit < 0))
         harvest = harvest if record.in_place else collector.collect(spec.outputs)
         if harvest.problem:
-            problem, number = harvest.problem
-            words = f" Its standard error ends: {last} --" if (last := collector.last_words()) else ""
-            reason = f"The job {exit} on {machine}.{words} It is held because {problem.rstrip('.')}."
-            outcome = Broke(hold(reason, HoldCode.OUTPUT, number), exit)
-    usage = usage_of(status, record, status.ended or 0.0, harvest)
-    return Ended(record.start.claim.attempt, outcome, bool(status.started), usage, files=tuple(harvest.files.values()))
+            outcome = _held_for(harvest.problem, exit, machine, collector)
+    if spec.checkpoint and isinstance(outcome, Interrupted):
+        harvest.files = {(file.place, file.name): file for file in shimmed.checkpoint_in(news)[1]}
+    usage = replace(usage_of(status, record, status.ended or 0.0, harvest), saving=news.saving)
+    files = tuple(harvest.files.values())
+    return Ended(record.start.claim.attempt, outcome, bool(status.started), usage, files=files, platform=news.platform)
+
+
+def _held_for(problem: tuple[str, int], exit: Exit, machine: str, collector: Collector) -> Broke:
+    words = f" Its standard error ends: {last} --" if (last := collector.last_words()) else ""
+    reason = f"The job {exit} on {machine}.{words} It is held because {problem[0].rstrip('.')}."
+    return Broke(hold(reason, HoldCode.OUTPUT, problem[1]), exit)
+
+
+def _shim_stopped(status: Status, news: News, machine: str, eviction: str, collector: Collector) -> Interrupted:
+    """The program has not ended by itself, whatever the shim's own status is."""
+    if news.ending is Ending.CANNOT_RESUME:
+        return cannot_resume(machine, news.reason)
+    if status.vacated is not None:
+        cause = news.reason if news.ending else "it was ended before that was done"
+        return Interrupted(_brief(f"{eviction} It made no last checkpoint, because {cause}." if cause else eviction))
+    cause = news.reason or collector.last_words() or "the shim was ended"
+    return Interrupted(_brief(f"Checkpointing failed on {machine}: {cause.rstrip('.')}."), back_off=True)
 
 
 def _took_too_much(status: Status, excess: Excess, record: Record, machine: str) -> Broke | Interrupted:
@@ -73,7 +120,7 @@ def _took_too_much(status: Status, excess: Excess, record: Record, machine: str)
             reason = f"{stopped} memory, and may use {status.allowed // 1024} MiB there without asking."
             return Interrupted(reason, needs_memory=needed)
         case Excess.MEMORY:
-            reason = f"{stopped} memory, and asked for {status.allowed // 1024} MiB. Raise its request_memory."
+            reason = f"{stopped} memory, and asked for {start.claim.resources.memory} MiB. Raise its request_memory."
             return Broke(hold(reason, HoldCode.OUT_OF_RESOURCES, Shortage.MEMORY))
         case Excess.FREE_DISK:
             return Interrupted(f"{stopped} disk, and the machine was running out.", back_off=True)

@@ -4,7 +4,7 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 from fallow.errors import FallowError
 
@@ -38,6 +38,9 @@ class Host(Protocol):
 
     def sync_folder(self, path: Path) -> None:
         """Make the renames in a folder survive a power cut."""
+
+    def open_plain(self, path: Path) -> BinaryIO:
+        """Open a regular file of its folder's owner for reading, and nothing that this owner has put in its place."""
 
     def remove_tree(self, path: Path) -> None:
         """Never through a link, even one that is put in a folder's place meanwhile."""

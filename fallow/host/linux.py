@@ -1,15 +1,18 @@
 """The operating system's part, on Linux."""
 
 import contextlib
+import errno
 import itertools
 import os
 import signal
 import socket
+import stat
 import struct
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 assert sys.platform == "linux"
 
@@ -97,6 +100,14 @@ def sync_folder(path: Path) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def open_plain(path: Path) -> BinaryIO:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    if not stat.S_ISREG((facts := os.fstat(descriptor)).st_mode) or facts.st_uid != path.parent.stat().st_uid:
+        os.close(descriptor)
+        raise PermissionError(errno.EPERM, "it is not a plain file", str(path))
+    return open(descriptor, "rb")
 
 
 def remove_tree(path: Path) -> None:

@@ -25,6 +25,8 @@ class Place(Enum):
     SANDBOX = "sandbox"
     STDOUT = "stdout"
     STDERR = "stderr"
+    CHECKPOINT = "checkpoint"
+    """The shim's archive, which is never a result."""
 
 
 class FileRef(Struct, frozen=True, array_like=True):

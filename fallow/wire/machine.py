@@ -91,7 +91,7 @@ class Saved(Message, frozen=True):
 
     attempt: Attempt
     number: Count
-    """Counts the attempt's checkpoints, from 1."""
+    """Above 0, and higher for each later checkpoint of the attempt."""
     usage: Usage
     """Of the attempt, up to the state that was saved."""
     files: Files
