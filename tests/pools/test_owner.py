@@ -121,7 +121,7 @@ def test_typing_on_vacates_jobs_and_both_finish_on_a_later_attempt(lab, display)
         assert not (ada.work / "stubborn").exists()
     ada.run("fallow", "wait", saver, stubborn)
     assert (ada.read("result"), ada.read("out"), ada.read("stubborn")) == ("halfway\n", "began\nresumed\n", "second\n")
-    assert ada.events() == {f"{cluster}.0": [0, 1, 10, 11, 4, 1, 5] for cluster in (saver, stubborn)}
+    assert ada.events() == {f"{saver}.0": [0, 1, 10, 11, 3, 4, 1, 5], f"{stubborn}.0": [0, 1, 10, 11, 4, 1, 5]}
 
 
 @needs_x
