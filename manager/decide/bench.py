@@ -47,6 +47,7 @@ def failure_in(report: Ended) -> str | None:
 class _Record:
     strikes: dict[tuple[int, int], bool] = field(default_factory=dict)
     """By job: whether its cluster is known to work."""
+    failures: int = 0
     terms: int = 0
 
 
@@ -73,19 +74,21 @@ class Bench:
 
     def doubts(self, machine: Machine, cluster: QueuedCluster, proc: int, job: Job, now: Moment) -> bool:
         """Hear of a failure."""
-        failed_before = machine.id in self._records
         record = self._records.setdefault(machine.id, _Record())
+        record.failures += 1
         others, tried = len(record.strikes.keys() - {(cluster.id, proc)}), len({*job.failed_on, machine.name})
         works = cluster.has_worked or bool(job.saved) or _has_lasted(self._fleet.slots_of(cluster.id), now)
         if not self._first_term or (cluster.fails_by_itself and not works):
             suspect = False
         elif not job.failed_on:
-            suspect = failed_before or bool(job.saved) or (cluster.jobs.size > 1 and not job.trial)
+            suspect = record.failures > 1 or bool(job.saved) or (cluster.jobs.size > 1 and not job.trial)
         elif self._is_proven(machine, now):
             suspect = others > 0 and tried < _OPINIONS and machine.name not in job.failed_on
         else:
             suspect = tried < _MOST_OPINIONS
-        if suspect and self._has_other(cluster, proc, job, now, proven=tried >= _OPINIONS):
+        if suspect and self._has_other(
+            cluster, proc, job, now, proven=tried >= _OPINIONS, later=record.failures >= _STRIKES
+        ):
             self._strike(machine, record, cluster, proc, works, now)
             return True
         if job.failed_on:
@@ -98,9 +101,14 @@ class Bench:
     def _is_proven(self, machine: Machine, now: Moment) -> bool:
         return machine.id in self._proven or _has_lasted(machine.slots.values(), now)
 
-    def _has_other(self, cluster: QueuedCluster, proc: int, job: Job, now: Moment, *, proven: bool) -> bool:
+    def _has_other(
+        self, cluster: QueuedCluster, proc: int, job: Job, now: Moment, *, proven: bool, later: bool
+    ) -> bool:
+        """With `later`, a machine counts although its owner has it now."""
         ad, tried = cluster.ad(proc, job), {*job.failed_on, *cluster.shunned, job.machine_name}
-        others = (each for each in self._fleet.machines.values() if each.name not in tried)
+        others = (
+            each for each in self._fleet.machines.values() if each.name not in tried and (later or each.available)
+        )
         return any(could_run(ad, each, now.wall) for each in others if not proven or self._is_proven(each, now))
 
     def _strike(

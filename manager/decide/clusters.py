@@ -118,7 +118,7 @@ class QueuedCluster:
             "RemoteWallClockTime": job.total.wall,
             "RemoteUserCpu": usage.user_cpu,
             "RemoteSysCpu": usage.system_cpu,
-            "DiskUsage": max(self.disk, usage.disk, 1),
+            "DiskUsage": max(self.disk + (sum(file.size for file in job.saved) >> 10), usage.disk, 1),
             "ImageSize": max(usage.memory, 1),
             "ResidentSetSize": usage.memory or None,
             "MemoryUsage": -(-usage.memory // 1024) or None,

@@ -86,6 +86,12 @@ def test_with_no_such_machine_left_the_student_is_told_and_can_start_from_scratc
     assert stage.jobs(1)[0].spent == Spent(0, HOUR, 0, 15 * HOUR)
 
 
+def test_a_machine_must_have_room_for_the_checkpoint(stage, attempt):
+    large = {**checkpoint(b"one"), "files": (FileRef("one", digest_of(b"one"), 2 << 30),)}
+    stage.evict("a", attempt, HOUR, **large)
+    assert (stage.placed(), stage.jobs(1)[0].unmatched) == ([], True)
+
+
 def test_a_checkpoint_that_never_restores_holds_the_job(stage, attempt):
     stage.evict("a", attempt, HOUR, **checkpoint(b"one"))
     for _ in range(3):

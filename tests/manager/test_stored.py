@@ -11,18 +11,23 @@ from fallow import storage
 from fallow.client.courier import records
 from fallow.client.courier.delivering import Journal
 from fallow.client.places import Login
+from fallow.wire.jobs import Spent
 from fallow.wire.machine import Ended
 from manager.store import DATABASE
 
-FIRST = Path(__file__).parents[1] / "stored" / "1"
+FIRST, SECOND = (Path(__file__).parents[1] / "stored" / version for version in "12")
+
+
+def reopen(stage, sample):
+    (folder := stage.folder / "old").mkdir()
+    with contextlib.closing(sqlite3.connect(folder / DATABASE)) as database:
+        database.executescript((sample / "manager.sql").read_text())
+    stage.folder, stage.platform = folder, {"Arch": "X86_64", "OpSys": "LINUX"}
+    stage.restart()
 
 
 def test_the_managers_first_format_opens_whole(stage):
-    (folder := stage.folder / "old").mkdir()
-    with contextlib.closing(sqlite3.connect(folder / DATABASE)) as database:
-        database.executescript((FIRST / "manager.sql").read_text())
-    stage.folder, stage.platform = folder, {"Arch": "X86_64", "OpSys": "LINUX"}
-    stage.restart()
+    reopen(stage, FIRST)
     assert stage.states(1) == ["failed", "finished", "idle", "running", "held", "removed", "idle"]
     assert (stage.store.identity.user_of("0" * 48), stage.store.identity.has_machine("ash01")) == ("ada", True)
     [answer] = stage.deliver()[1].event.files
@@ -30,6 +35,19 @@ def test_the_managers_first_format_opens_whole(stage):
     stage.connect("beech02", cpus=2)
     resumed, fresh = (start for _, start in stage.sent())
     assert (resumed.contents[resumed.saved[0].digest], fresh.spec.arguments) == (b"halfway\n", ("é", "6"))
+
+
+def test_the_managers_second_format_opens_whole(stage):
+    reopen(stage, SECOND)
+    assert (stage.states(1), stage.states(2)) == (["succeeded"], ["idle", "held"])
+    assert stage.pool.views.spending().users == {"ada": Spent(3660, 0, 54900, 0)}
+    assert [spell.machine for spell in stage.store.spells.all()] == ["ash01"]
+    assert [ad["Machine"] for _, ad in stage.pool.inquiries.machines(stage.now)] == ["ash01"]
+    stage.connect("beech02", CheckpointPlatform='"Linux x86_64"')
+    [(_, resumed)] = stage.sent()
+    assert list(resumed.contents.values()) == [b"halfway"]
+    stage.exit("beech02", resumed.claim.attempt)
+    assert stage.placed() == ["2.1@beech02"]
 
 
 def test_the_first_formats_of_the_courier_and_the_agent_open():

@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
         sprintf(gate, "%s/go%d", argv[1], atoi(line));
         while (access(gate, F_OK)) usleep(20000);
     }
-    return 0;
+    return 7;
 }
 """
 PYTHON = """#!/usr/bin/python3
@@ -49,6 +49,7 @@ for line in sys.stdin:
         time.sleep(0.02)
 sums.put(None); thread.join()
 open("result", "w").write(open(f"{scratch}/sums").read())
+sys.exit(7)
 """
 PIPELINE = """#!/bin/bash
 ln -s /tmp/sums link
@@ -56,7 +57,7 @@ cat | while read number; do
     ((sum += number)); echo $sum | tee -a link >&2; echo $number
     touch $1/at$number; until [ -e $1/go$number ]; do sleep 0.5; done
 done | tr -d x
-cp link result; rm link
+cp link result; rm link; exit 7
 """
 COUNTING = "executable = job\ninput = numbers\noutput = out\nerror = err\nlog = log\narguments = {}\n{}\nqueue\n"
 
@@ -89,7 +90,7 @@ def finish_counting(lab, ada):
     lab.open("go4")
     until(lambda: 5 in ada.events("1.0"))
     print(ada.read("log"))
-    assert "(return value 0)" in ada.read("log")
+    assert "(return value 7)" in ada.read("log")
     assert (ada.read("out"), ada.read("err"), ada.read("result")) == ("1\n2\n3\n4\n", *["1\n3\n6\n10\n"] * 2)
     made = {path.name for path in ada.work.iterdir()} - {"job", "job.c", "job.sub", "numbers", "log"}
     assert made == {"out", "err", "result"}
