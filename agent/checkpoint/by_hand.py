@@ -57,5 +57,5 @@ def _attend(order: Order, folder: Path) -> News:
                 f"no network namespace can be made ({error.strerror}), and without one anybody could command DMTCP. "
                 "Ask an administrator to allow user namespaces."
             ) from None
-        return Shim(order, folder, Belongings(), durable=True).run()
+        return Shim(order, folder, Belongings(), by_hand=True).run()
     raise FallowError("DMTCP runs on Linux only. Have the program save its own state: see `checkpoint_exit_code`.")

@@ -25,6 +25,7 @@ import fcntl
 from agent.checkpoint.archive import empty
 from agent.checkpoint.gate import Gate
 from agent.checkpoint.installation import Installation
+from agent.checkpoint.open_files import database_of, refuse_nameless_files
 from agent.checkpoint.pipes import would_lose_input
 from agent.checkpoint.protocol import Order
 from agent.runner.keeper import kernel
@@ -53,7 +54,8 @@ class MissedError(NotNowError):
 
 
 class Computation:
-    def __init__(self, dmtcp: Installation, folder: Path, environment: dict[str, str]) -> None:
+    def __init__(self, dmtcp: Installation, folder: Path, environment: dict[str, str], *, moves: bool) -> None:
+        self._moves = moves
         self.images, self._scratch, self._programs = folder / "images", folder / "dmtcp", dmtcp.programs
         empty(self.images)
         empty(self._scratch)
@@ -107,7 +109,7 @@ class Computation:
             stdin=subprocess.DEVNULL,
             env=self._environment | self._settings | {"DMTCP_COORD_PORT": str(_GATE_PORT)},
             process_group=0,
-            preexec_fn=_restore_signals,
+            preexec_fn=_prepare,
         )
 
     def exit(self) -> int | None:
@@ -133,6 +135,7 @@ class Computation:
         The last one ends the program. So does one that it cannot safely go on from, except by `restart`.
         """
         self._await_known_processes()
+        self._check_databases(self._processes())
         processes = self._suspend()
         alive = [each for each in processes if _mappings(each)]
         may_go_on = not would_lose_input(alive)
@@ -141,6 +144,7 @@ class Computation:
                 may_go_on = len(processes) == 1
                 raise MissedError("the program was woken too soon")
             self._check_all_known(processes)
+            self._check_databases(alive)
             if last or not may_go_on:
                 self._write_and_kill(alive)
             copy_files()
@@ -180,6 +184,10 @@ class Computation:
         """An image does not hold the status of a child that has ended, and its parent may be about to ask for that."""
         if _zombies(processes) - self._unwanted or any(map(_stranger, processes)):
             raise MissedError("its processes kept coming and going")
+
+    def _check_databases(self, processes: list[linux_tree.Process]) -> None:
+        if self._moves and (name := next(filter(None, (database_of(each.pid) for each in processes)), None)):
+            raise NotNowError(f"it has the SQLite database {name} open, which would take no writes after a move")
 
     def _write_and_kill(self, processes: list[linux_tree.Process]) -> None:
         with _signalling(self.images, fcntl.DN_RENAME, [each.pid for each in processes], signal.SIGKILL):
@@ -250,8 +258,9 @@ def _tries(patience: float) -> Iterator[None]:
         time.sleep(_PAUSE)
 
 
-def _restore_signals() -> None:
+def _prepare() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    refuse_nameless_files()
 
 
 def _mappings(process: linux_tree.Process) -> bytes:

@@ -30,9 +30,10 @@ _LOOK_AGAIN = 60
 
 
 class Shim:
-    def __init__(self, order: Order, folder: Path, belongings: Belongings, *, durable: bool) -> None:
+    def __init__(self, order: Order, folder: Path, belongings: Belongings, *, by_hand: bool) -> None:
+        self._by_hand = by_hand
         self._order, self._folder, self._belongings = order, folder, belongings
-        self._shelf = Shelf(folder, durable=durable)
+        self._shelf = Shelf(folder, durable=by_hand)
         self._news = News()
         self._failure = Ending.FAILED
         """What it means if something goes wrong now."""
@@ -59,7 +60,7 @@ class Shim:
         if (dmtcp := Installation.find(self._order.dmtcp)) is None:
             raise FallowError(f"there is no DMTCP {f'in {self._order.dmtcp}' if self._order.dmtcp else 'on PATH'}")
         self._news.platform = dmtcp.platform()
-        computation = Computation(dmtcp, self._folder, self._order.environment)
+        computation = Computation(dmtcp, self._folder, self._order.environment, moves=not self._by_hand)
         if name := self._shelf.newest():
             self._failure, began = Ending.CANNOT_RESUME, time.monotonic()
             self._shelf.unpack(name, self._belongings, self._facts())
@@ -180,5 +181,5 @@ def main() -> int:
     folder = Path(SHIM_FOLDER)
     order = Order(**json.loads((folder / ORDER).read_bytes()))
     belongings = Belongings(Path(SANDBOX), map(Path, ("/tmp", "/var/tmp")), folder.glob("std*"))
-    news = Shim(order, folder, belongings, durable=False).run()
+    news = Shim(order, folder, belongings, by_hand=False).run()
     return int(news.ending is not Ending.EXITED or news.exit != 0)

@@ -106,7 +106,7 @@ def _shim_stopped(status: Status, news: News, machine: str, eviction: str, colle
     if news.ending is Ending.CANNOT_RESUME:
         return cannot_resume(machine, news.reason)
     if status.vacated is not None:
-        cause = news.reason if news.ending else "it was ended before that was done"
+        cause = news.reason if news.ending else "it was killed first, or had hardly started"
         return Interrupted(_brief(f"{eviction} It made no last checkpoint, because {cause}." if cause else eviction))
     cause = news.reason or collector.last_words() or "the shim was ended"
     return Interrupted(_brief(f"Checkpointing failed on {machine}: {cause.rstrip('.')}."), back_off=True)

@@ -31,6 +31,8 @@ def as_data(spent: Spent) -> dict[str, float]:
 def sentence(who: str, spent: Spent) -> str:
     useful, wasted, energy = cells(spent)
     share = f" ({spent.wasted / (spent.useful + spent.wasted):.0%})" if spent.wasted > 0 else ""
+    if spent.useful + spent.wasted < _HOUR:
+        return f"{who}: {words.span(spent.useful)} of useful CPU time and {words.span(spent.wasted)} wasted."
     return (
         f"{who}: {useful} useful CPU hours and {wasted} wasted{share}; "
         f"about {energy} kWh, of which {_amount(spent.wasted_energy / _KWH)} wasted."

@@ -41,11 +41,11 @@ def detail(job: JobView) -> str:
     machine = (job.slot or "").partition("@")[2]
     saved = f", saved {date(job.saved_at)}" if job.saved_at else ""
     if job.hold:
-        return job.hold.reason
+        return job.hold.reason + (f" (saved {date(job.saved_at)})" if job.saved_at else "")
     if job.unmatched and job.platform:
-        return "no available machine can restore its checkpoint; `fallow release --from-scratch` drops it"
+        return f"waiting for a free machine of its checkpoint's platform{saved}"
     if job.unmatched:
-        return UNMATCHED
+        return UNMATCHED + saved
     if job.deferred:
         return f"{DEFERRED} for {span(job.deferred)}; a job that checkpoints need not wait"
     if job.out_of_contact_since:

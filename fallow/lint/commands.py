@@ -18,6 +18,7 @@ _PLAUSIBLE = {  # the command's unit, the least without a unit and with one, the
     "request_memory": ("MiB", 17, 3, 10**6, "GB"),
     "request_disk": ("KiB", 129, 0, 10**9, "GB"),
     "expected_runtime": ("seconds", 25, 0, 2**53, "h"),
+    "checkpoint_interval": ("seconds", 25, 0, 2**53, "h"),
 }
 
 
@@ -40,9 +41,20 @@ def shared_outputs(sample: Sample) -> Iterator[Advice]:
                 name = path.removeprefix(os.path.join(sample.cluster.template.folder, ""))
                 problem = f"jobs {first} and {proc} both write {quoted(name)}"
                 problem += ", and others may too." if sample.cluster.size > 2 else "."
-                yield advice.SHARED_OUTPUT.at(
-                    sample.cluster.origin(proc, field), problem, _own_file(field, os.path.basename(name))
-                )
+                fix = _own_file(field, os.path.basename(name), sample.cluster.id)
+                yield advice.SHARED_OUTPUT.at(sample.cluster.origin(proc, field), problem, fix)
+    for proc in sample.starts:
+        yield from _overwritten(sample, proc)
+
+
+def _overwritten(sample: Sample, proc: int) -> Iterator[Advice]:
+    spec = sample.specs[proc]
+    needed = {spec.log: "log", spec.stdin: "input", spec.executable if spec.transfer_executable else None: "executable"}
+    roles = {os.path.normpath(os.path.join(spec.folder, path)): role for path, role in needed.items() if path}
+    for path, field in _written(spec).items():
+        if path in roles and field in ("stdout", "stderr") and not path.startswith("/dev/"):
+            problem = f"what the job prints would replace its {roles[path]}, {quoted(os.path.basename(path))}."
+            yield advice.SHARED_OUTPUT.at(sample.cluster.origin(proc, field), problem, "Name another file.")
 
 
 def _written(spec: JobSpec) -> dict[str, str]:
@@ -58,7 +70,11 @@ def _written(spec: JobSpec) -> dict[str, str]:
     return {os.path.normpath(os.path.join(spec.folder, path)): field for path, field in paths.items() if path}
 
 
-def _own_file(field: str, name: str) -> str:
+def _own_file(field: str, name: str, cluster: int) -> str:
+    if re.search(r"\$\{?proc", name, re.IGNORECASE):
+        return "Write $(Process), with round brackets."
+    if re.search(rf"(?<![0-9]){cluster}(?![0-9])", name):  # it may have been $(Cluster)
+        return advice.SHARED_OUTPUT.fix
     stem, extension = os.path.splitext(name)
     own = f"{stem}.$(Process){extension}"
     if field == "outputs":

@@ -24,6 +24,7 @@ _UNMEASURABLE = 32
 """MiB. A brief job that uses less may show none."""
 _REQUESTS = ("requestmemory", "requestcpus", "requestdisk")
 _OWN_STATE = "Have the program save its own state (`checkpoint_exit_code`), or divide the work into shorter jobs."
+_NO_DMTCP = f"It must be on the machines' PATH, or on yours in a pool of your own. Otherwise: {_OWN_STATE}"
 
 
 class _Kind(NamedTuple):
@@ -88,7 +89,7 @@ class Inquiry:
             problem = f"{which} has the {_amount(name, asked)} that job {kind.proc} asks for{rest}."
             fix = f"The most is {_amount(name, most)}: lower `{command}`." if most else f"Remove `{command}`."
         elif name.lower() == "hascheckpointing":
-            command, problem, fix = "checkpoint", f"{which} has DMTCP for checkpoints{rest}.", _OWN_STATE
+            command, problem, fix = "checkpoint", f"{which} has DMTCP for checkpoints{rest}.", _NO_DMTCP
         elif name.lower() in ("inplaceusers", "filesystemdomain") and "MY." in unmet.clause:
             command, problem = "should_transfer_files", f"{which} lets you run jobs in place{rest}."
             fix = "Write `should_transfer_files = YES`, and list the inputs in `transfer_input_files`."

@@ -89,7 +89,7 @@ NO_LOG = _rule(
 )
 SHARED_OUTPUT = _rule(
     "shared-output",
-    "Several jobs whose output, error or named result goes to one file.",
+    "Several jobs whose output, error or named result goes to one file; output that replaces the log or an input.",
     "Each job's file replaces the one before it.",
     "Put $(Process) in the name.",
 )
@@ -155,7 +155,7 @@ AD_ONLY = _rule(
 )
 TAKEN_LITERALLY = _rule(
     "taken-literally",
-    "A `~`, `*`, `#` or quote that is only text where it stands.",
+    "A `~`, `*`, `#`, `>` or quote that is only text where it stands.",
     "No shell reads a submit file.",
     "Write the value out plainly.",
 )

@@ -157,6 +157,8 @@ def _literal_marks(command: Command, value: str, origin: Origin) -> Iterator[Adv
     if name in _PATHS and value.startswith(("~/", '"')) and value != '""':
         fix = "Write $ENV(HOME) for your home folder" if value[0] == "~" else "Leave the quotes out, even round spaces"
         yield literal(f"the {value[0]} in `{name}` is taken as part of the name.", f"{fix}.")
+    if name == "arguments" and not value.startswith(('"', "-c")) and (sign := re.search(r"\s(2?>>?|<)\s+\S+$", value)):
+        yield literal(f"the program gets the {sign[1]} as an argument.", "Use `output`, `error` or `input`.")
     if name == "transfer_output_files" and "*" in value:
         yield literal(f"patterns in `{name}` are not expanded.", "Name a folder, or leave the line out.")
     if command.textual and name != "shell" and value[0] != '"' and re.search(r"\s#(\s|$)", value):

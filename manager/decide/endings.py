@@ -23,9 +23,10 @@ def end(job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable
     saves = isinstance(outcome, Interrupted) and bool(report.files)
     lost = 0.0 if saves else max(usage.wall - job.secured.wall, 0.0)
     job = lifecycle.keep(job, report.files, report.platform, now) if saves else job
-    if job.state is not State.RUNNING:  # it was held meanwhile: all that still matters is what it saved
-        return Change(replace(lifecycle.settle(job, usage, kept=saves), machine=None))
     when = max(now - report.ago, job.since)
+    saving = (events.Checkpointed(when, usage, sum(file.size for file in report.files)),) if saves else ()
+    if job.state is not State.RUNNING:  # it was held meanwhile: all that still matters is what it saved
+        return Change(replace(lifecycle.settle(job, usage, kept=saves), machine=None), saving)
     job, began = lifecycle.start(job, when - usage.wall) if report.started else Change(job)
     job = lifecycle.settle(job, usage, kept=saves or isinstance(outcome, Exited))
     job = replace(job, machine=None, total=job.total + usage)
@@ -35,7 +36,6 @@ def end(job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable
     if isinstance(outcome, Broke):
         happened = (*began, *lifecycle.evicted(job, "", usage, when), events.Held(when, outcome.hold, report.files))
         return Change(take(job, Step.HOLD, when, hold=outcome.hold, exit=outcome.exit), happened)
-    saving = (events.Checkpointed(when, usage, sum(file.size for file in report.files)),) if saves else ()
     happened = (*began, *saving, *lifecycle.evicted(job, outcome.reason, usage, when))
     job, why = _interrupt(job, outcome, lost if report.started else None, rules, most_memory)
     if why:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from fallow.cli.spending import sentence
 from fallow.wire.files import FileRef, digest_of
 from fallow.wire.jobs import Activity, Exit, Spent, Usage
 from fallow.wire.machine import Ended, Exited, Interrupted, Kept, Progress, Saved
@@ -117,6 +118,11 @@ def test_a_held_job_keeps_what_it_saves_and_a_removed_one_wasted_it_all(stage, a
     stage.act("hold", 1)
     stage.evict("a", attempt, HOUR, **checkpoint(b"one"))
     assert stage.pool.views.spending().users["ada"].useful == HOUR
+    assert (
+        sentence("Ada", stage.jobs(1)[0].spent)
+        == "Ada: 1.00 useful CPU hours and 0.00 wasted; about 0.01 kWh, of which 0.00 wasted."
+    )
+    assert type(stage.deliver()[-1].event).__name__ == "Checkpointed"
     stage.act("remove", 1)
     assert stage.pool.views.spending().machines["a"] == Spent(0, HOUR, 0, 15 * HOUR)
 

@@ -35,7 +35,7 @@ int main(int argc, char **argv) {
 """
 PYTHON = """#!/usr/bin/python3
 import os, queue, sys, tempfile, threading, time
-sums, total, scratch = queue.Queue(), 0, tempfile.mkdtemp()
+sums, total, scratch, nameless = queue.Queue(), 0, tempfile.mkdtemp(), tempfile.TemporaryFile(buffering=0)
 def note():
     while text := sums.get():
         with open(f"{scratch}/sums", "a") as file:
@@ -43,13 +43,13 @@ def note():
 (thread := threading.Thread(target=note)).start()
 for line in sys.stdin:
     total += (number := int(line))
-    print(number, flush=True); print(total, file=sys.stderr); sums.put(total)
+    print(number, flush=True); print(total, file=sys.stderr); sums.put(total); nameless.write(b"x")
     open(f"{sys.argv[1]}/at{number}", "w").close()
     while not os.path.exists(f"{sys.argv[1]}/go{number}"):
         time.sleep(0.02)
 sums.put(None); thread.join()
 open("result", "w").write(open(f"{scratch}/sums").read())
-sys.exit(7)
+nameless.seek(0); sys.exit(3 + len(nameless.read()))
 """
 PIPELINE = """#!/bin/bash
 ln -s /tmp/sums link
@@ -225,6 +225,15 @@ def test_a_job_that_cannot_be_protected_is_held_or_told(lab, ada):
     take(ash)
     until(lambda: 4 in ada.events(f"{cluster}.0"))
     assert "It made no last checkpoint, because DMTCP cannot save static" in ada.read("log")
+
+
+def test_a_job_with_a_database_open_is_told_that_it_has_no_checkpoint(lab, ada):
+    ash = agent(lab, "ash01")
+    opening = 'import sqlite3; (database := sqlite3.connect("r.db")).execute("create table t(i)")\n'
+    start_counting(lab, ada, PYTHON.replace("\n", f"\n{opening}", 1), "checkpoint = true")
+    take(ash)
+    until(lambda: 4 in ada.events("1.0"))
+    assert "no last checkpoint, because it has the SQLite database r.db open" in ada.read("log")
 
 
 @pytest.mark.parametrize("pool", [["fallow", "pool", "run", "--"], []], ids=["throwaway", "personal"])

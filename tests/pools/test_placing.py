@@ -1,6 +1,7 @@
 """A broken machine, a hopeless job and the accounts, in a real pool."""
 
 import json
+import re
 import signal
 
 from tests.lab import ALWAYS, until
@@ -39,5 +40,5 @@ def test_a_job_that_is_always_evicted_is_held_and_its_waste_is_shown(lab):
     accounts = json.loads(ada.run("fallow", "status", "--usage", "--json").stdout)
     assert [(each["kind"], each["name"]) for each in accounts] == [("user", "ada"), ("machine", "ash01"), ("pool", "")]
     assert {round(each["wasted_cpu_hours"] / wasted["wasted_cpu_hours"], 6) for each in accounts} == {1}
-    assert "All of ada's jobs: 0.00 useful CPU hours" in ada.run("fallow", "history").stdout
-    assert "The pool: 0.00 useful CPU hours" in ada.run("fallow", "status").stdout
+    assert re.search("All of ada's jobs: .*s of useful CPU time", ada.run("fallow", "history").stdout)
+    assert re.search("The pool: .*s of useful CPU time", ada.run("fallow", "status").stdout)

@@ -33,6 +33,10 @@ def _call(what: str, function: str, *arguments: int | bytes | None) -> int:
     return result
 
 
+def system_call(number: int, *arguments: int | bytes) -> None:
+    _call(f"system call {number}", "syscall", number, *arguments)
+
+
 def unshare(namespaces: int) -> None:
     _call("unshare", "unshare", namespaces)
 
