@@ -28,7 +28,7 @@ from fallow.wire.jobs import State
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 EXAMPLES = Path(__file__).parents[1] / "examples"
-BOARDS = Path("/run/fallow-boards" if os.geteuid() == 0 else tempfile.gettempdir())
+BOARDS = Path("/run/fallow-boards" if os.geteuid() == 0 else "/dev/shm")
 ALWAYS = "use POLICY : Always_Run_Jobs\n"
 IN_VM = "FALLOW_IN_VM" in os.environ
 SLOWNESS = 5 if IN_VM else 1
@@ -189,7 +189,7 @@ class Lab:
         self.folder.chmod(0o755)
         BOARDS.mkdir(exist_ok=True)
         self.board = Path(tempfile.mkdtemp(prefix="fallow-board-", dir=BOARDS))
-        """Jobs of any user can leave word here. Those of an agent with root cannot see the machine's /tmp."""
+        """Jobs of any user can leave word here. Contained and checkpointed ones have a /tmp of their own."""
         self.board.chmod(0o777)
         self.manager = None
 
