@@ -98,8 +98,9 @@ class Computation:
         if self._coordinator.returncode is not None:
             self._start_coordinator()
         self._gate.admit(len(images := list(self.images.glob("*.dmtcp"))))
+        self._gate.heard_running.clear()
         self._start("dmtcp_restart", *map(str, images))
-        self._until(lambda: self._is_running() or self.exit() == 0, "restore the program", _PATIENCE_WITH_IMAGES)
+        self._until(lambda: self._is_running() or self._has_run(), "restore the program", _PATIENCE_WITH_IMAGES)
         self._gate.admit(math.inf)
         empty(self.images)
 
@@ -225,6 +226,10 @@ class Computation:
     def _has_finished(self) -> bool:
         """By itself, before a checkpoint could touch it."""
         return (status := self.exit()) is not None and status >= 0 and not any(self.images.iterdir())
+
+    def _has_run(self) -> bool:
+        """It was restored, and has already exited. A signal so soon is more likely the machine's doing."""
+        return (status := self.exit()) is not None and status >= 0 and self._gate.heard_running.wait(_BRIEF_PATIENCE)
 
     def _is_held(self) -> bool:
         coordinator = linux_tree.describe(self._coordinator.pid)

@@ -8,6 +8,7 @@ just heard of a checkpoint and says so in its greeting: the gate makes that read
 import asyncio
 import contextlib
 import math
+import re
 import socket
 import struct
 import threading
@@ -16,6 +17,7 @@ _CHUNK = 1 << 16
 _MAGIC, _KIND_AT = b"DMTCP_CKPT_V0\n", 96
 _NEW_AND_SUSPENDING, _NEW_AND_RUNNING = struct.pack("ii", 1, 2), struct.pack("ii", 1, 1)
 """The type and the state of a `DmtcpMessage`."""
+_SAYS_RUNNING = re.compile(b"%b.{%d}%b" % (_MAGIC, _KIND_AT + 4 - len(_MAGIC), struct.pack("i", 1)), re.DOTALL)
 
 
 class Gate:
@@ -24,6 +26,8 @@ class Gate:
         self._listener.setblocking(False)
         self._loop, self._opened = asyncio.new_event_loop(), asyncio.Event()
         self._places = math.inf
+        self.heard_running = threading.Event()
+        """Set when a process says so, as each does when it has been restored, just before the program goes on."""
         threading.Thread(target=self._loop.run_until_complete, args=[self._serve()], daemon=True).start()
 
     def admit(self, connections: float) -> None:
@@ -46,12 +50,14 @@ class Gate:
             coordinator.setblocking(False)
             await self._loop.sock_connect(coordinator, self._coordinator)
             await self._loop.sock_sendall(coordinator, _amended(await self._loop.sock_recv(process, _CHUNK)))
-            await asyncio.gather(self._carry(process, coordinator), self._carry(coordinator, process))
+            await asyncio.gather(self._carry(process, coordinator, True), self._carry(coordinator, process, False))
 
-    async def _carry(self, source: socket.socket, target: socket.socket) -> None:
+    async def _carry(self, source: socket.socket, target: socket.socket, listens: bool) -> None:
         with contextlib.suppress(OSError):
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             while data := await self._loop.sock_recv(source, _CHUNK):
+                if listens and _SAYS_RUNNING.search(data):
+                    self.heard_running.set()
                 await self._loop.sock_sendall(target, data)
         with contextlib.suppress(OSError):
             target.shutdown(socket.SHUT_WR)

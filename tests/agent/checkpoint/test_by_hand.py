@@ -62,3 +62,15 @@ def test_a_program_whose_coordinator_dies_has_not_succeeded(ada):
     [coordinator] = (each for each in psutil.Process(ada.process.pid).children() if "coord" in each.exe())
     coordinator.kill()
     assert (ada.process.wait(), "DMTCP" in ada.said) == (1, True)
+
+
+@needs_dmtcp
+def test_a_program_that_fails_the_moment_it_is_restored_keeps_its_status(ada):
+    shim(ada, script := ": > waiting; until [ -e go ]; do :; done; exit 1")
+    until((ada.work / "waiting").exists)
+    ada.process.send_signal(signal.SIGINT)
+    assert ada.process.wait() == 85
+    (ada.work / "go").touch()
+    shim(ada, script)
+    ada.process.wait()
+    assert "ended with status 1" in ada.read("log")
