@@ -6,6 +6,7 @@ python -m benchmarks.owner [--peer FOLDER] [--presses N]
 import argparse
 import contextlib
 import json
+import mmap
 import os
 import shutil
 import statistics
@@ -33,15 +34,15 @@ PREEMPT = False
 """
 PEERS_KEYBOARD = "CONSOLE_DEVICES = shm/keyboard\nSLOTS_CONNECTED_TO_KEYBOARD = 9\nSLOTS_CONNECTED_TO_CONSOLE = 9\n"
 OWNERS_PROGRAM = """\
-import sys, time
-for seconds in sys.stdin:
-    start, rounds = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < float(seconds):
-        rounds += sum(1 for _ in range(1000))
-    print(rounds / elapsed, flush=True)
+import mmap, sys
+rounds = memoryview(mmap.mmap(0, 0)).cast("q")
+while True:
+    rounds[int(sys.argv[1])] += sum(1 for _ in range(1000))
 """
 REST = 60.0
-PAIRS, SPELL = 800, 0.05
+PAIRS, SPELL, SETTLING = 300, 0.15, 0.04
+SPACING = 64
+"""Between the programs' counters, so that they share no cache line."""
 
 
 @contextlib.contextmanager
@@ -95,14 +96,21 @@ def slowdown(programs: int) -> tuple[float, float]:
     def speed(*, frozen: bool) -> float:
         client.ask(Snooze(300) if frozen else Resume(), Status)
         freezing.wait_until(lambda: all(is_frozen(pid) == frozen for pid in pids), 0.005)
-        for owner in owners:
-            print(SPELL, file=owner.stdin, flush=True)
-        return sum(float(owner.stdout.readline()) for owner in owners if owner.stdout)
+        time.sleep(SETTLING)
+        start, before = time.perf_counter(), sum(rounds)
+        time.sleep(SPELL)
+        return (sum(rounds) - before) / (time.perf_counter() - start)
 
-    with new_lab() as lab, mock.patch.dict(os.environ, lab.agent("ash01", ALWAYS).environ):
-        pids, pipe = start_family(lab, "ada", 2), subprocess.PIPE
-        command = [sys.executable, "-c", OWNERS_PROGRAM]
-        owners = [subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) for _ in range(programs)]
+    with (
+        new_lab() as lab,
+        mock.patch.dict(os.environ, lab.agent("ash01", ALWAYS).environ),
+        open(os.memfd_create("rounds"), "r+b") as shared,
+    ):
+        pids = start_family(lab, "ada", 2)
+        shared.truncate(SPACING * 8 * programs)
+        rounds = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")[::SPACING]
+        for number in range(programs):
+            subprocess.Popen([sys.executable, "-c", OWNERS_PROGRAM, str(number * SPACING)], stdin=shared)
         pairs = [(speed(frozen=True), speed(frozen=False)) for _ in range(PAIRS)]
     beside = statistics.mean(running for _, running in pairs)
     losses = [(frozen - running) / beside * 100 for frozen, running in pairs]
