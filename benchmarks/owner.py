@@ -104,7 +104,7 @@ def slowdown(programs: int) -> tuple[float, float]:
     with (
         new_lab() as lab,
         mock.patch.dict(os.environ, lab.agent("ash01", ALWAYS).environ),
-        open(os.memfd_create("rounds"), "r+b") as shared,
+        tempfile.TemporaryFile(dir="/dev/shm") as shared,
     ):
         pids = start_family(lab, "ada", 2)
         shared.truncate(SPACING * 8 * programs)
