@@ -16,6 +16,8 @@ _MODULES = {
     "fallow-helper": "agent.idle.helper",
     "fallow-local-manager": "manager.local",
     "fallow-courier": "fallow.client.courier.main",
+    "fallow-local-job": "fallow.client.courier.minder",
+    "condor_dagman": "fallow.condor.dagman",
     "fallow-supervisor": "fallow.client.supervisor",
 }
 

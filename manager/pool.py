@@ -4,7 +4,7 @@ from collections import Counter
 
 from fallow.config import Config, settings
 from fallow.moment import Moment
-from fallow.wire.api import Action, Effect, JobRange, Verb
+from fallow.wire.api import Action, Effect, JobRange, Selection, Verb
 from fallow.wire.jobs import IN_QUEUE, Hold, HoldCode, State
 from manager.decide import endings, lifecycle
 from manager.decide.clusters import QueuedCluster
@@ -37,6 +37,11 @@ def rules_of(config: Config) -> Rules:
         bench_time=config.get(settings.BENCH_TIME),
         platform_patience=config.get(settings.CHECKPOINT_PLATFORM_PATIENCE),
         watts=config.get(settings.WATTS_PER_CPU),
+        admins=frozenset(config.get(settings.QUEUE_SUPER_USERS)),
+        periodic_interval=config.get(settings.PERIODIC_EXPR_INTERVAL),
+        half_life=config.get(settings.PRIORITY_HALFLIFE),
+        priority_factor=config.get(settings.DEFAULT_PRIO_FACTOR),
+        preemption=config.get(settings.PREEMPTION_REQUIREMENTS),
     )
 
 
@@ -50,6 +55,12 @@ class Pool:
         self.submissions = Submissions(store, self.queue, rules.most_jobs)
         self.views = Views(store, self.queue, self.dispatch, self.deliveries)
         self.inquiries = Inquiries(store, self.dispatch.fleet)
+
+    def is_admin(self, user: str) -> bool:
+        return user in self._rules.admins
+
+    def may_control(self, user: str, cluster: QueuedCluster) -> bool:
+        return cluster.owner == user or self.is_admin(user)
 
     def tick(self, now: Moment) -> None:
         self.inquiries.note_machines(now)
@@ -84,14 +95,14 @@ class Pool:
             self._store.events.any()
         )
 
-    def targets(self, user: str, action: Action, now: Moment) -> Steps[list[JobRange]]:
+    def targets(self, user: str, selection: Selection, now: Moment) -> Steps[list[JobRange]]:
         """The jobs that an action is aimed at. Only a constraint makes this a search."""
-        search = self.views.search(user, action.selection)
+        search = self.views.search(user, selection)
         found: list[JobRange] = []
         for number, ranges in search.named().items():
             if (cluster := self.queue.open.get(number)) is None:
                 continue
-            if action.selection.constraint is None:
+            if selection.constraint is None:
                 found += (JobRange(number, first, last) for first, last in ranges)
                 continue
             for run in search.runs(cluster, ranges, now.wall):
@@ -109,19 +120,19 @@ class Pool:
             if (cluster := self.queue.open.get(target.cluster)) is None:
                 continue
             for run in list(self._store.jobs.runs(cluster.id, target.first, target.last, IN_QUEUE)):
-                if cluster.owner != user:
+                if not self.may_control(user, cluster):
                     forbidden += run.size
                 elif lifecycle.allows(run.job, _STEPS[action.verb]) and (
                     run.job.state is not State.FINISHED or self.deliveries.withdraw(cluster, run.first)
                 ):
-                    self._act_on(cluster, run, action, now.wall)
+                    self._act_on(cluster, run, action, user, now.wall)
                     changed += run.size
                 else:
                     unchanged[run.job.state] += run.size
         return Effect(changed, dict(unchanged), forbidden)
 
-    def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, now: float) -> None:
-        job, reason = run.job, f"{action.reason[:3000]} (by user {cluster.owner})"
+    def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, user: str, now: float) -> None:
+        job, reason = run.job, f"{action.reason[:3000]} (by user {user})"
         usage = self.dispatch.stop(cluster.id, run.first, job, now, may_save=action.verb in (Verb.HOLD, Verb.RELEASE))
         if action.verb in (Verb.REMOVE, Verb.RESTART) and job.machine and job.state is not State.RUNNING:
             job = lifecycle.settle(job, self.dispatch.usage_of(cluster.id, run.first, job), kept=False)

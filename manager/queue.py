@@ -11,6 +11,7 @@ from manager.decide import runtimes, trials
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change
 from manager.decide.waiting import Waiting
+from manager.mail.noting import note_change
 from manager.programs import note_end
 from manager.store import Store
 from manager.store.jobs import Run
@@ -66,6 +67,7 @@ class Queue:
         if run.job.is_waiting:
             self.waiting.remove(cluster.id, run.first, run.last)
         self._write(cluster, Run(run.first, run.last, change.job), change)
+        note_change(self._store, cluster, run, change)
         if change.job.spent is not run.job.spent:
             for machine, spent in change.job.spent.items():
                 if spent != (before := run.job.spent.get(machine, Spent())):

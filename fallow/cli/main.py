@@ -2,14 +2,16 @@
 
 import click
 
-from fallow.cli import control, lint, listings, pools, submit
+from fallow.cli import control, dag, dashboard, lint, listings, logs, machines, pools, share, submit, why
 from fallow.command import run_group
+
+_TOPICS = (submit, lint, dag, listings, why, logs, control, share, machines, dashboard, pools)
 
 fallow = click.version_option(package_name="fallow")(
     click.Group(
         "fallow",
         help="Run batch jobs on machines that nobody is using.",
-        commands=[*submit.COMMANDS, *lint.COMMANDS, *listings.COMMANDS, *control.COMMANDS, *pools.COMMANDS],
+        commands=[command for topic in _TOPICS for command in topic.COMMANDS],
     )
 )
 

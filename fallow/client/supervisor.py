@@ -38,6 +38,7 @@ class Supervisor:
         self._pool, self._kind = pool, kind
         pins = {f"_CONDOR_{name}": literal(str(pool.folder / folder)) for name, folder in _FOLDERS.items()}
         self._environ = {**os.environ, **pins, "_CONDOR_RUN": literal(str(pool.run)), "_CONDOR_CONDOR_HOST": ""}
+        self._environ["_CONDOR_QUEUE_SUPER_USERS"] = literal(host().user_name())
         self.stopping = threading.Event()
         self._settled = threading.Event()
         self._failure: str | None = None

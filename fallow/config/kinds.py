@@ -102,6 +102,18 @@ def _mebibytes(text: str) -> int:
     raise ValueError(f"{quoted(text)} is not a size. Give MiB, or a number with a unit, such as 512MB or 1.5GiB.")
 
 
+def _bytes(text: str) -> int:
+    if found := _SIZE.fullmatch(text):
+        return math.ceil(float(found[1]) * _MIB[(found[2] or "").upper()] * 2**20)
+    return whole_number(0).read(text)
+
+
+def _factor(text: str) -> float:
+    if 1 <= (value := number(text)) <= 1e15:
+        return float(value)
+    raise ValueError(f"{quoted(text)} is out of range. Give a number from 1 to 1e15.")
+
+
 def _watts(text: str) -> float:
     if 0 <= (value := number(text.rstrip("Ww"))) <= 10_000:
         return float(value)
@@ -177,7 +189,9 @@ def _attribute(text: str) -> "Expression":
 
 ATTRIBUTE = Kind("ClassAd expression or text in quotes", _attribute)
 BOOLEAN = Kind("true or false", boolean)
+BYTES = Kind("size in bytes", _bytes)
 EXPRESSION = Kind("ClassAd expression", _policy_expression)
+FACTOR = Kind("number, 1 or more", _factor)
 LIST = Kind("list", _words, may_be_empty=True)
 MEBIBYTES = Kind("size in MiB", _mebibytes)
 OPTIONAL_TEXT: Kind[str | None] = Kind("text", lambda text: text or None, may_be_empty=True)

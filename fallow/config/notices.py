@@ -17,11 +17,11 @@ from fallow.macros import Macro, MacroError
 _UNUSED = {
     "machines join by invitation and people log in, always over TLS": (
         "SEC_* ALLOW_* DENY_* HOSTALLOW_* HOSTDENY_* AUTH_SSL_* GSI_* CERTIFICATE_MAPFILE TRUST_DOMAIN "
-        "TRUST_UID_DOMAIN SOFT_UID_DOMAIN QUEUE_SUPER_USERS CREDD_*"
+        "TRUST_UID_DOMAIN SOFT_UID_DOMAIN CREDD_*"
     ),
     "the service manager starts its parts": "DAEMON_LIST DC_DAEMON_LIST MASTER_* CONDOR_IDS USE_PROCD PROCD_*",
     "it finds its own programs and files": "RELEASE_DIR BIN SBIN LIB LIBEXEC INCLUDE SHARE LOCK HISTORY JAVA JAVA_*",
-    "its parts keep their own logs": "LOG *_LOG *_DEBUG MAX_NUM_*_LOG",
+    "its parts keep their own logs": "*_LOG *_DEBUG MAX_NUM_*_LOG",
     "the manager has one port and agents only connect outward": (
         "USE_SHARED_PORT SHARED_PORT_* CCB_* *LOWPORT *HIGHPORT PRIVATE_NETWORK_* BIND_ALL_INTERFACES "
         "ENABLE_IPV[46] NO_DNS DEFAULT_DOMAIN_NAME TCP_FORWARDING_HOST UPDATE_COLLECTOR_WITH_TCP"

@@ -4,7 +4,9 @@ from typing import Any
 
 from fallow.config.kinds import (
     BOOLEAN,
+    BYTES,
     EXPRESSION,
+    FACTOR,
     LIST,
     MEBIBYTES,
     OPTIONAL_TEXT,
@@ -18,6 +20,7 @@ from fallow.config.kinds import (
     Kind,
     Setting,
     T,
+    one_of,
     whole_number,
 )
 
@@ -298,7 +301,74 @@ PERSONAL_POOL_IDLE_TIME = _pool(
     "600",
     "How long a personal pool stays up with nothing to do.",
 )
+QUEUE_SUPER_USERS = _pool(
+    "QUEUE_SUPER_USERS",
+    LIST,
+    "",
+    "The pool's admins: users who may control anyone's jobs, the machines and fair share.",
+)
+PERIODIC_EXPR_INTERVAL = _pool(
+    "PERIODIC_EXPR_INTERVAL",
+    POSITIVE_PERIOD,
+    "60",
+    "How often jobs' `periodic_*` and `leave_in_queue` expressions are evaluated.",
+)
 COURIER_IDLE_TIME = _pool("COURIER_IDLE_TIME", POSITIVE_PERIOD, "600", "How long the courier stays after its last job.")
+
+_sharing = _Section("Fair share")
+
+PRIORITY_HALFLIFE = _sharing("PRIORITY_HALFLIFE", POSITIVE_PERIOD, "1d", "After this long, past use counts half.")
+DEFAULT_PRIO_FACTOR = _sharing(
+    "DEFAULT_PRIO_FACTOR", FACTOR, "1000", "The priority factor of a user who has not been given one."
+)
+PREEMPTION_REQUIREMENTS = _sharing(
+    "PREEMPTION_REQUIREMENTS",
+    EXPRESSION,
+    "False",
+    "Whether a running job may be evicted for one whose owner has a better priority.",
+)
+
+_mail = _Section("Mail")
+
+SMTP_SERVER = _mail(
+    "SMTP_SERVER", OPTIONAL_TEXT, "", "The mail server, as `host` or `host:port`. Without one, no mail."
+)
+SMTP_SECURITY = _mail("SMTP_SECURITY", one_of("STARTTLS", "TLS", "None"), "STARTTLS", "How to speak to it.")
+SMTP_USER = _mail("SMTP_USER", OPTIONAL_TEXT, "", "The name to log in with, if the server wants one.")
+SMTP_PASSWORD_FILE = _mail("SMTP_PASSWORD_FILE", OPTIONAL_TEXT, "", "A file that holds that user's password.")
+MAIL_FROM = _mail("MAIL_FROM", TEXT, "fallow@$(EMAIL_DOMAIN)", "The sender's address.")
+EMAIL_DOMAIN = _mail("EMAIL_DOMAIN", TEXT, "$(UID_DOMAIN)", "Completes an address that is only a user's name.")
+MAIL_ALLOWED_DOMAINS = _mail(
+    "MAIL_ALLOWED_DOMAINS", LIST, "$(EMAIL_DOMAIN)", "The domains that `notify_user` may name. `*` is any."
+)
+
+_dashboard = _Section("Dashboard")
+
+DASHBOARD_PUBLIC_TOTALS = _dashboard(
+    "DASHBOARD_PUBLIC_TOTALS", BOOLEAN, "False", "Whether the pool's totals, charts and metrics need no sign-in."
+)
+DASHBOARD_CERTIFICATE = _dashboard(
+    "DASHBOARD_CERTIFICATE", OPTIONAL_TEXT, "", "A PEM file with the certificate chain that browsers are shown."
+)
+DASHBOARD_KEY = _dashboard(
+    "DASHBOARD_KEY", OPTIONAL_TEXT, "", "A PEM file with its key, if that is not in the same file."
+)
+TERM_STARTS = _dashboard(
+    "TERM_STARTS", LIST, "01-01 05-01 09-01", "The days on which terms begin, as month and day, for the charts."
+)
+
+_logs = _Section("The parts' own logs")
+
+LOG = _logs(
+    "LOG", OPTIONAL_TEXT, "", "A folder for `manager.log` and `agent.log`. Without one, logs go to standard error."
+)
+ALL_DEBUG = _logs("ALL_DEBUG", LIST, "", "More detail in every part's log: `D_COMMAND`, `D_FULLDEBUG` or both.")
+MANAGER_DEBUG = _logs(
+    "MANAGER_DEBUG", LIST, "", "The same for the manager.", also=("SCHEDD_DEBUG", "NEGOTIATOR_DEBUG", "COLLECTOR_DEBUG")
+)
+STARTD_DEBUG = _logs("STARTD_DEBUG", LIST, "", "The same for the agent.", also=("STARTER_DEBUG", "MASTER_DEBUG"))
+MAX_DEFAULT_LOG = _logs("MAX_DEFAULT_LOG", BYTES, "10 MiB", "The size at which a log is set aside and begun afresh.")
+MAX_NUM_DEFAULT_LOG = _logs("MAX_NUM_DEFAULT_LOG", whole_number(1, 1000), "1", "How many old logs are kept.")
 
 _placing = _Section("Placement")
 

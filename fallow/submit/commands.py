@@ -145,14 +145,21 @@ _HONOURED = (
     Command("expected_runtime", "ExpectedRuntime", values.duration,
             "About how long a job takes, as in `14h`, so that it is placed where it can finish. It is not a limit.",
             ("ExpectedRuntime",)),
+    Command("stream_output", "StreamOut", boolean, "`true` to have `output` grow while the job runs.", ("StreamOut",),
+            field="stream_stdout"),
+    Command("stream_error", "StreamErr", boolean, "The same for `error`.", ("StreamErr",), field="stream_stderr"),
+    Command("notification", "JobNotification", _notification,
+            "When to send [mail](mail.md): `never`, the default, `error`, `complete` or `always`.",
+            ("JobNotification",), 0),
+    Command("notify_user", "NotifyUser", str, "Where to send it, if not to your user name.", ("NotifyUser",)),
+    Command("dagman_log", "DAGManNodesLog", lists.stream, "A second log, which a DAG sets to follow its nodes.",
+            field="dag_log"),
     Command("batch_name", "JobBatchName", unquoted, "A name that groups jobs in the queue.", ("JobBatchName",)),
     Command("description", "JobDescription", str, "Shown in place of the command line.", ("JobDescription",)),
 )
 # fmt: on
 
 _NOT_HONOURED = (
-    _later("notification", "JobNotification", _notification, "never", default=0),
-    _later("notify_user", "NotifyUser", str),
     _later("max_retries", "JobMaxRetries", integer, "0"),
     _later("success_exit_code", "JobSuccessExitCode", integer, "0"),
     _later("on_exit_remove", "OnExitRemove", expression, "true"),
@@ -171,8 +178,6 @@ _NOT_HONOURED = (
     _later("job_lease_duration", "JobLeaseDuration", expression),
     _later("max_job_retirement_time", "MaxJobRetirementTime", expression),
     _later("stream_input", "StreamIn", boolean, "false"),
-    _later("stream_output", "StreamOut", boolean, "false"),
-    _later("stream_error", "StreamErr", boolean, "false"),
     _later("transfer_input", "TransferIn", boolean, "true"),
     _later("transfer_output", "TransferOut", boolean, "true"),
     _later("transfer_error", "TransferErr", boolean, "true"),
@@ -193,7 +198,7 @@ _NAMES_ONLY = """
     allow_arguments_v1 aws_access_key_id_file aws_region aws_secret_access_key_file batch_id checkpoint_destination
     concurrency_limits_expr container_is_common container_service_names container_target_dir copy_to_spool coresize
     cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window cuda_version
-    dagman_log deferral_prep_time deferral_time deferral_window docker_network_type docker_override_entrypoint
+    deferral_prep_time deferral_time deferral_window docker_network_type docker_override_entrypoint
     docker_pull_policy dont_encrypt_input_files dont_encrypt_output_files email_attributes encrypt_execute_directory
     encrypt_input_files encrypt_output_files erase_output_and_error_on_restart gpus_maximum_capability
     gpus_minimum_capability gpus_minimum_memory gpus_minimum_runtime grid_resource gs_access_key_id_file

@@ -43,6 +43,19 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     checkpoint_interval: int = 0
     checkpoint_exit_code: int | None = None
     checkpoint_files: tuple[str, ...] | None = None
+    stream_stdout: bool = False
+    stream_stderr: bool = False
+    dag_log: str | None = None
+    """Absolute."""
+
+    @property
+    def logs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.log, self.dag_log))))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it runs where it was submitted, under the courier."""
+        return self.universe != "vanilla"
 
     @property
     def can_resume(self) -> bool:

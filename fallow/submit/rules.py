@@ -92,8 +92,8 @@ def _environment(given: Values, submitter: Submitter) -> tuple[object, ...]:
     return copied | own, " ".join((words | environment_words(own)).values())
 
 
-def _log(given: Values, submitter: Submitter) -> tuple[object, ...]:
-    log = submitter.join(_folder(given, submitter)[0], given["log"]) if given.get("log") else None
+def _log(name: str, given: Values, submitter: Submitter) -> tuple[object, ...]:
+    log = submitter.join(_folder(given, submitter)[0], given[name]) if given.get(name) else None
     return log, log
 
 
@@ -201,6 +201,7 @@ def _single(name: str, apply: Callable[[Values, Submitter], tuple[object, ...]])
 
 _TRANSFER = ("when_to_transfer_output", "should_transfer_files")
 _FILE_LISTS = ("transfer_input_files", "transfer_output_files", "transfer_checkpoint_files")
+_LOGS = ("log", "dagman_log")
 _DMTCP = ("checkpoint", "checkpoint_interval", "universe", "executable")
 _FIXED = (
     _single("initialdir", _folder),
@@ -234,7 +235,7 @@ _FIXED = (
     Rule(("hold",), ("hold",), ("JobStatus", "HoldReason", "HoldReasonCode"), _hold),
     Rule(("kill_sig", "universe"), ("kill_signal",), ("KillSig",), _signal),
 )
-_CLAIMED = frozenset(("log", "requirements", *(name for rule in _FIXED for name in rule.reads)))
+_CLAIMED = frozenset((*_LOGS, "requirements", *(name for rule in _FIXED for name in rule.reads)))
 _DIRECT = {command.name: _direct(command) for command in COMMANDS if command.attribute and command.name not in _CLAIMED}
 
 
@@ -243,10 +244,10 @@ def rules_for(commands: Mapping[str, Command], constants: Values, submitter: Sub
     yield from _FIXED
     yield from (rule for name, rule in _DIRECT.items() if name in commands or name in DEFAULTS)
 
-    if "log" in commands:
-        log = constants.get("log", "varies")
+    for name in filter(commands.__contains__, _LOGS):
+        log = constants.get(name, "varies")
         follows_folder = log is not None and submitter.join("a", log) != submitter.join("b", log)
-        yield Rule(("log", "initialdir") if follows_folder else ("log",), ("log",), ("UserLog",), _log)
+        yield _single(name, partial(_log, name))._replace(reads=(name, "initialdir") if follows_folder else (name,))
 
     if "should_transfer_files" in commands and constants.get("should_transfer_files", Transfer.NO) is Transfer.NO:
         for name in _FILE_LISTS:

@@ -23,6 +23,7 @@ FILE_PATH = "/v1/clusters/{cluster}/files/{digest}"
 class Caller(Enum):
     ANYONE = "anyone"
     USER = "user"
+    ADMIN = "admin"
     MACHINE = "machine"
 
 
@@ -77,6 +78,8 @@ class Commit(Struct, frozen=True):
     """Where each stretch of jobs that are submitted on hold starts and stops, in order."""
     trial: bool = False
     """Run the first job that is not on hold, and hold the others until it has succeeded."""
+    only: tuple[Count, ...] = ()
+    """Like `held`, for the only jobs to queue. They keep their numbers, and the others never exist."""
 
 
 class Courier(Struct, frozen=True):
@@ -216,6 +219,14 @@ class Action(Struct, frozen=True):
     reason: Text
 
 
+class Edit(Struct, frozen=True):
+    selection: Selection
+    attribute: Annotated[str, Meta(max_length=255)]
+    expression: Annotated[str, Meta(max_length=16 << 10)]
+    relative: bool = False
+    """The expression is a whole number, which is added to what each job has."""
+
+
 class Effect(Struct, frozen=True):
     changed: int
     unchanged: dict[State, int]
@@ -244,5 +255,6 @@ POLL = Route("couriers/poll", Poll, Delivery)
 JOBS = Route("jobs", Query, Page)
 SUMMARY = Route("jobs/summary", Selection, Summary)
 ACT = Route("jobs/act", Action, Effect)
+EDIT = Route("jobs/edit", Edit, Effect)
 SLOTS = Route("slots", Nothing, list[PackedAd])
 SPENDING = Route("spending", Nothing, Spending)

@@ -138,6 +138,17 @@ class Stop(Message, frozen=True):
     """It was only held, so what it saves will be used."""
 
 
+class Vacate(Message, frozen=True):
+    """The job is to leave as if it were preempted, and go back to the queue."""
+
+    attempt: Attempt
+    reason: Text
+    retire: bool = False
+    """It first gets what is left of its MAXJOBRETIREMENTTIME."""
+    fast: bool = False
+    """It is killed, with no chance to save."""
+
+
 class Forget(Message, frozen=True):
     attempt: Attempt
 
@@ -156,7 +167,7 @@ class Rejected(Message, frozen=True):
 
 
 FromAgent = Hello | Advert | Progress | Saved | Ended
-ToAgent = Start | Stop | Forget | Kept | Rejected
+ToAgent = Start | Stop | Vacate | Forget | Kept | Rejected
 
 
 def frames(messages: Iterable[Message]) -> Iterator[bytes]:

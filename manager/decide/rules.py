@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fallow.classad import Expression
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -15,3 +17,9 @@ class Rules:
     bench_time: float
     platform_patience: float
     watts: float
+    admins: frozenset[str] = frozenset()
+    periodic_interval: float = 60.0
+    half_life: float = 86400.0
+    priority_factor: float = 1000.0
+    preemption: Expression | None = None
+    """PREEMPTION_REQUIREMENTS."""

@@ -16,7 +16,9 @@ from fallow.service import stop_signal
 from fallow.storage import claim
 from fallow.wire import api
 from manager.authority import Authority
+from manager.mail.sending import send_mail
 from manager.pool import rules_of
+from manager.server import control, local_jobs, reasons, shares
 from manager.server.hub import Hub
 from manager.server.machines import Machines
 from manager.server.people import People
@@ -34,7 +36,8 @@ def reserve_folder(folder: Path) -> None:
 
 
 def endpoints(hub: Hub, authority: Authority) -> list[Endpoint]:
-    return [*People(hub).endpoints(), *Machines(hub, authority).endpoints()]
+    topics = (each for topic in (control, local_jobs, reasons, shares) for each in topic.endpoints(hub))
+    return [*People(hub).endpoints(), *Machines(hub, authority).endpoints(), *topics]
 
 
 async def serve(folder: Path, listener: socket.socket, config: Config, idle_limit: float | None = None) -> None:
@@ -60,12 +63,14 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
     await web.SockSite(runner, listener, ssl_context=authority.server_context(), backlog=4096).start()
     stop, advice = stop_signal(), "The manager reads its settings only when it starts. A restart does not disturb jobs."
     asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, log.warning, advice)
+    mailing = asyncio.create_task(send_mail(hub, config))
     while not (await asyncio.wait([stop], timeout=_TICK))[0]:
         hub.tick()
         if idle_limit is not None:
             last_busy = time.monotonic() if hub.pool.has_work else last_busy
             if time.monotonic() - last_busy > idle_limit:
                 break
+    mailing.cancel()
     while hub.links:
         hub.links.popitem()[1].cut()
     await runner.cleanup()

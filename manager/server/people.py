@@ -122,6 +122,6 @@ class People:
         return await in_steps(self._hub.pool.inquiries.answer(user, question, clock.now()))
 
     async def _act(self, user: str, action: api.Action) -> api.Effect:
-        targets = await in_steps(self._hub.pool.targets(user, action, clock.now()))
+        targets = await in_steps(self._hub.pool.targets(user, action.selection, clock.now()))
         with self._hub.changing() as pool:
             return pool.act(user, action, targets, clock.now())

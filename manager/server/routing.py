@@ -56,13 +56,18 @@ def _identify(request: web.Request, caller: Caller, hub: Hub) -> str:
     match caller:
         case Caller.ANYONE:
             return ""
-        case Caller.USER:
+        case Caller.USER | Caller.ADMIN:
             token = request.headers.get("Authorization", "").removeprefix("Bearer ")
             if (user := hub.store.identity.user_of(token)) is None:
                 raise Refusal(
                     HTTPStatus.UNAUTHORIZED,
                     "The pool does not know your token; it may have been revoked. "
                     "Ask the admin for a new login string, and run `fallow login`.",
+                )
+            if caller is Caller.ADMIN and not hub.pool.is_admin(user):
+                raise Refusal(
+                    HTTPStatus.FORBIDDEN,
+                    f"Only the pool's admins may do that, and {user} is not in the manager's QUEUE_SUPER_USERS.",
                 )
             return user
         case Caller.MACHINE:

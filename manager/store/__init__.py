@@ -12,8 +12,11 @@ from manager.store.files import FileStore
 from manager.store.identity import IdentityTables
 from manager.store.jobs import JobTable
 from manager.store.machine_ads import MachineAdTable
+from manager.store.mail import MailTables
 from manager.store.programs import ProgramTable
 from manager.store.records import SpellTable, SpendingTable
+from manager.store.samples import SampleTable
+from manager.store.shares import ShareTable
 
 DATABASE = "fallow.sqlite"
 
@@ -30,6 +33,9 @@ class Store:
         self.identity = IdentityTables(self._database)
         self.programs = ProgramTable(self._database)
         self.machine_ads = MachineAdTable(self._database)
+        self.shares = ShareTable(self._database)
+        self.mail = MailTables(self._database)
+        self.samples = SampleTable(self._database)
 
     def commit(self) -> None:
         self._database.commit()

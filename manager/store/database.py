@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from fallow.errors import FallowError
+from manager.store import mail, samples, shares
 
 # A released migration is never edited: a change is a new entry. `PRAGMA user_version` counts those applied.
 MIGRATIONS = (
@@ -62,6 +63,7 @@ MIGRATIONS = (
     CREATE INDEX programs_by_digest ON programs (owner, digest);
     CREATE TABLE machine_ads (machine TEXT PRIMARY KEY, seen REAL NOT NULL, ad BLOB NOT NULL);
     """,
+    shares.SCHEMA + mail.SCHEMA + samples.SCHEMA,
 )
 
 

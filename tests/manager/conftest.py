@@ -98,7 +98,7 @@ class Stage:
 
     def act(self, verb, *jobs, user="ada"):
         action = api.Action(api.Verb(verb), api.Selection((api.JobRange(*jobs),)), "test")
-        return self.pool.act(user, action, finish(self.pool.targets(user, action, self.now)), self.now)
+        return self.pool.act(user, action, finish(self.pool.targets(user, action.selection, self.now)), self.now)
 
     def jobs(self, cluster, user="ada"):
         query = api.Query(api.Selection((api.JobRange(cluster),)))

@@ -52,7 +52,7 @@ def test_the_managers_second_format_opens_whole(stage):
 
 def test_the_first_formats_of_the_courier_and_the_agent_open():
     charge = records.Charge(1, storage.load(FIRST / "submit", records.Record))
-    assert list(charge.logs(6, 6)) == [("/home/ada/log", range(6, 7))]
+    assert list(charge.logs(6, 6)) == [(("/home/ada/log",), range(6, 7))]
     assert storage.load(FIRST / "journal", Journal).lengths == {"/home/ada/log": 120}
     assert storage.load(FIRST / "login", Login).address == membership(FIRST).address
     record, ended = AttemptFolder(FIRST).read(Record), AttemptFolder(FIRST).read(Ended)

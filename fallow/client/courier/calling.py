@@ -31,6 +31,8 @@ class Submit(Struct, tag=True):
     trial: bool = False
     question: Question | None = None
     """For advice. Its answer, if one comes, is reported before any input is sent."""
+    only: tuple[int, ...] = ()
+    """As in `api.Commit`."""
 
 
 class Fetch(Struct, tag=True):

@@ -78,7 +78,8 @@ class Deliverer:
         in_doubt = journal.last
         for line in self._lines(entries, str(remote.login.address)):
             crosses = bool(chunk) and chunk[-1].position <= in_doubt < line.position
-            if crosses or len(chunk) >= LINES_AT_ONCE or len(logs) > _LOGS_AT_ONCE:
+            is_full = len(chunk) >= LINES_AT_ONCE or len(logs) > _LOGS_AT_ONCE
+            if crosses or (is_full and chunk[-1].position != line.position):
                 self._write(chunk, again=chunk[-1].position <= in_doubt)
                 chunk, logs = [], set()
             chunk.append(line)
@@ -120,10 +121,11 @@ class Deliverer:
             try:
                 if (charge := self._records.get(entry.cluster)) is None:
                     continue
-                for path, procs in charge.logs(entry.first, entry.last):
+                for paths, procs in charge.logs(entry.first, entry.last):
                     for proc in range(max(procs.start, done[1] if entry.sequence == done[0] else 0), procs.stop):
                         heading = eventlog.heading(code, entry.cluster, proc)
-                        yield _Line((entry.sequence, proc), path, heading, text, entry, charge)
+                        for path in paths:
+                            yield _Line((entry.sequence, proc), path, heading, text, entry, charge)
             except FallowError as error:
                 self._fail(entry, str(error))
 

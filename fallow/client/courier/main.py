@@ -19,7 +19,9 @@ from fallow.backoff import Backoff
 from fallow.client.courier import submitting
 from fallow.client.courier.calling import RECORDS, SOCKET, Accepted, Failed, Fetch, Sent, Submit, receive, send
 from fallow.client.courier.delivering import LINES_AT_ONCE, Deliverer
+from fallow.client.courier.local import LocalJobs
 from fallow.client.courier.records import Record, Records
+from fallow.client.courier.streaming import Streams
 from fallow.client.places import LOGIN, Login
 from fallow.client.remote import Remote
 from fallow.command import printable, run_command
@@ -45,6 +47,8 @@ class Courier:
         self._key = key
         self._records = Records(folder / RECORDS)
         self._deliverer = Deliverer(folder, self._records)
+        self._streams = Streams(folder, key, self._records, self._remote)
+        self._local_jobs = LocalJobs(folder, key, self._records, self._remote)
         self._has_charges = self._records.any()
         self._callers: set[socket.socket] = set()
         self._delivering = threading.Lock()
@@ -98,7 +102,10 @@ class Courier:
             self._nudge.clear()
 
     def _poll(self, remote: Remote) -> None:
-        self._records.prune(keeping=self._review_charges(remote, set()))
+        charges = self._review_charges(remote, set())
+        self._records.prune(keeping=charges)
+        self._streams.resume(charges)
+        self._local_jobs.resume(charges)
         poll, closed = api.Poll(self._key, wait=_POLL_WAIT), set[int]()
         while True:
             delivery = remote.ask(api.POLL, poll)
@@ -111,7 +118,9 @@ class Courier:
                 with self._delivering:
                     self._delivering_since = time.monotonic()
                     try:
+                        self._streams.hear(delivery.entries)
                         self._deliverer.deliver(delivery, remote)
+                        self._local_jobs.hear(delivery.entries)
                     finally:
                         self._delivering_since = math.inf
             closed = {entry.cluster for entry in delivery.entries if isinstance(entry.event, Closed)}

@@ -42,14 +42,14 @@ class Charge:
         inside = path.removeprefix(home) if path.startswith(home) else f"elsewhere/{path}"
         return os.path.normpath(f"{self._into}/{inside}")
 
-    def logs(self, first: int, last: int) -> Iterator[tuple[str, range]]:
-        """The logs of these jobs, each with a stretch of the jobs that write to it."""
+    def logs(self, first: int, last: int) -> Iterator[tuple[tuple[str, ...], range]]:
+        """The logs of these jobs, with each stretch of jobs that write to the same ones."""
         singly = (range(proc, proc + 1) for proc in range(first, last + 1))
-        for procs in singly if last - first < _FEW else self.jobs.distinct("log"):
+        for procs in singly if last - first < _FEW else self.jobs.distinct("log", "dag_log"):
             if procs.start > last:
                 return
-            if procs.stop > first and (log := self.jobs.spec(procs.start).log):
-                yield self.local(log), range(max(procs.start, first), min(procs.stop, last + 1))
+            if procs.stop > first and (logs := self.jobs.spec(procs.start).logs):
+                yield tuple(map(self.local, logs)), range(max(procs.start, first), min(procs.stop, last + 1))
 
 
 class Records:

@@ -44,7 +44,7 @@ def submit(
         while True:
             try:
                 if not in_doubt:
-                    commit = _prepare(remote, jobs, request.trial, on_progress)
+                    commit = _prepare(remote, jobs, request, on_progress)
                     records.add(number, Record(jobs.template))
                     on_progress(0, 0)  # raises if the command has been interrupted
                 in_doubt = True
@@ -67,7 +67,7 @@ def submit(
         raise
 
 
-def _prepare(remote: Remote, jobs: Cluster, trial: bool, on_progress: Callable[[int, int], None]) -> api.Commit:
+def _prepare(remote: Remote, jobs: Cluster, request: Submit, on_progress: Callable[[int, int], None]) -> api.Commit:
     inputs = Sender(remote, jobs, on_progress).send()
     for procs in islice(jobs.distinct("log"), _LOGS_TRIED):
         if log := jobs.spec(procs.start).log:
@@ -82,4 +82,4 @@ def _prepare(remote: Remote, jobs: Cluster, trial: bool, on_progress: Callable[[
         if jobs.spec(procs.start).hold != bool(len(held) % 2):
             held.append(procs.start)
     held += [jobs.size] * (len(held) % 2)
-    return api.Commit(jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held), trial)
+    return api.Commit(jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held), request.trial, request.only)

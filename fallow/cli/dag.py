@@ -1,0 +1,5 @@
+"""`fallow dag`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

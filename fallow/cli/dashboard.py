@@ -1,0 +1,5 @@
+"""`fallow dashboard`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

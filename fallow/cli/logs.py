@@ -1,0 +1,5 @@
+"""`fallow logs`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`fallow machines`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

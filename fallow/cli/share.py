@@ -1,0 +1,5 @@
+"""`fallow share`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

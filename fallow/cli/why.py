@@ -1,0 +1,5 @@
+"""`fallow why`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

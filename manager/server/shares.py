@@ -1,0 +1,8 @@
+"""Fair share: priorities and factors."""
+
+from manager.server.hub import Hub
+from manager.server.routing import Endpoint
+
+
+def endpoints(hub: Hub) -> list[Endpoint]:
+    return []

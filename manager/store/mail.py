@@ -1,0 +1,10 @@
+"""mail."""
+
+import sqlite3
+
+SCHEMA = ""
+
+
+class MailTables:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database

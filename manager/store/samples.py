@@ -1,0 +1,10 @@
+"""samples."""
+
+import sqlite3
+
+SCHEMA = ""
+
+
+class SampleTable:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
