@@ -27,6 +27,7 @@ from fallow.wire.machine import (
     Stop,
     ToAgent,
 )
+from fallow.wire.shares import Adjustment, Standings
 from manager.decide import lifecycle
 from manager.decide.fleet import Fleet, Machine, Slot
 from manager.decide.forecast import Forecast
@@ -34,6 +35,7 @@ from manager.decide.lifecycle import Job
 from manager.decide.matching import STEPS_PER_TRIAL, Placement, match
 from manager.decide.placement import Placer
 from manager.decide.rules import Rules
+from manager.decide.shares import Shares
 from manager.outcomes import Outcomes, holder_of
 from manager.queue import Queue
 from manager.refusal import Refusal
@@ -45,6 +47,7 @@ _SORTED_AT_FIRST, _SORTED_LATER = 1000, 25
 """Jobs that differ are sorted many at first, so that priorities count, and then few, so that nobody is held up."""
 _INLINE_BYTES = 512 << 10
 _MOST_WATTS = 10_000
+_SHARES_SAVED_EVERY = 10.0
 _TOO_COSTLY = Hold(
     f"Trying this job on one machine takes more than {STEPS_PER_TRIAL:,} steps of evaluation, which would hold up the "
     "pool. Simplify its requirements, rank and requests, and submit it again.",
@@ -55,7 +58,9 @@ _TOO_COSTLY = Hold(
 class Dispatch:
     def __init__(self, store: Store, queue: Queue, rules: Rules, now: Moment) -> None:
         self._store, self._queue, self._rules = store, queue, rules
-        self.fleet = Fleet(rules.lease, Forecast(store.spells.all(), now), now)
+        self.shares = Shares(store.shares.all(), rules.half_life, rules.priority_factor, now)
+        self._shares_saved = now.steady
+        self.fleet = Fleet(rules.lease, Forecast(store.spells.all(), now), self.shares, now)
         self._outcomes = Outcomes(store, queue, self.fleet, rules)
         self.outbox: defaultdict[str, list[ToAgent]] = defaultdict(list)
         """By machine. To be sent only after the next commit."""
@@ -67,7 +72,7 @@ class Dispatch:
                     continue
                 claim = Claim(Attempt(cluster.id, proc, job.attempt), job.slot, job.resources)
                 slot = Slot(claim, cluster.owner, job.since, job.activity or Activity.BUSY)
-                self.fleet.occupy(self.fleet.machine(job.machine, now), slot)
+                self.fleet.occupy(self.fleet.machine(job.machine, now), slot, now)
 
     def receive(self, identity: str, message: FromAgent, now: Moment) -> None:
         machine = self.fleet.machine(identity, now)
@@ -96,6 +101,20 @@ class Dispatch:
         for machine in self.fleet.tick(now):
             for attempt in list(machine.slots):
                 self._lose(machine, attempt, f"{machine.name} was out of contact for longer than its lease.", now)
+        if now.steady - self._shares_saved >= _SHARES_SAVED_EVERY:
+            self._save_shares(now)
+
+    def _save_shares(self, now: Moment) -> None:
+        self._shares_saved = now.steady
+        self._store.shares.save(*self.shares.take_unsaved(now))
+
+    def standings(self, now: Moment) -> Standings:
+        cpus = self.fleet.cpus
+        return self.shares.standings(cpus, self._queue.waiting.wanted(cpus), now)
+
+    def adjust_share(self, change: Adjustment, now: Moment) -> None:
+        self.shares.adjust(change, now)
+        self._save_shares(now)
 
     def _given(self, machine: str, attempt: Attempt) -> Job | None:
         """The job, if this is its latest attempt and this machine's word on it counts."""
@@ -107,7 +126,7 @@ class Dispatch:
             self._lose(machine, attempt, f"{machine.name} no longer had the job when it came back.", now)
         for claim in claims:
             if claim.attempt not in machine.slots:
-                self.fleet.occupy(machine, Slot(claim, "", now.wall, Activity.VACATING))
+                self.fleet.occupy(machine, Slot(claim, "", now.wall, Activity.VACATING), now)
             if (job := self._given(machine.id, claim.attempt)) is None or job.state is not State.RUNNING:
                 self.outbox[machine.id].append(Stop(claim.attempt, may_save=job is not None))
 
@@ -118,8 +137,8 @@ class Dispatch:
     def _progress(self, machine: Machine, report: Progress, now: Moment) -> None:
         attempt = report.attempt
         if slot := machine.slots.get(attempt):
-            slot.since = slot.since if slot.activity is report.activity else now.wall
-            slot.activity, slot.usage = report.activity, report.usage
+            self.fleet.note_activity(slot, report.activity, now)
+            slot.usage = report.usage
         if (job := self._given(machine.id, attempt)) and job.state is State.RUNNING:
             change = lifecycle.progress(job, report, now.wall)
             self._queue.apply(self._queue.open[attempt.cluster], Run(attempt.proc, attempt.proc, job), change)
@@ -129,7 +148,7 @@ class Dispatch:
         if job := self._given(machine.id, attempt):
             self._outcomes.end(machine, job, report, now)
             self._fetchable.pop(attempt, None)
-        self.fleet.vacate(machine, attempt, back_off=isinstance(outcome, Interrupted) and outcome.back_off)
+        self.fleet.vacate(machine, attempt, now, back_off=isinstance(outcome, Interrupted) and outcome.back_off)
 
     def slot_of(self, cluster: int, proc: int, job: Job) -> tuple[Machine, Slot] | None:
         if job.state is not State.RUNNING or (machine := self.fleet.machines.get(job.machine or "")) is None:
@@ -183,7 +202,7 @@ class Dispatch:
         change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, watts, now.wall)
         self._queue.apply(cluster, Run(proc, proc, job), change)
         claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
-        self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall))
+        self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall), now)
         contents = self._store.files.small_contents((*inputs, *job.saved), _INLINE_BYTES)
         ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
         asked = (cluster.jobs.sets(proc, attribute) for attribute in ("RequestMemory", "RequestDisk"))

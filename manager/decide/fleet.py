@@ -1,6 +1,5 @@
 """The machines: what each offers, what it is running, and its lease while it is out of contact."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
@@ -12,6 +11,7 @@ from fallow.wire.jobs import Activity, Attempt, Resources, Usage
 from fallow.wire.machine import Advert, Claim
 from manager.decide.clusters import read_by
 from manager.decide.forecast import Forecast, Traits
+from manager.decide.shares import Shares
 
 _LONGEST_TICK = 5.0
 """A longer gap between ticks means that the manager itself was not running, which counts against nobody."""
@@ -27,6 +27,10 @@ class Slot:
     since: float
     activity: Activity = Activity.BUSY
     usage: Usage = field(default_factory=Usage)
+
+    @property
+    def paused_cpus(self) -> int:
+        return self.claim.resources.cpus if self.activity is Activity.SUSPENDED else 0
 
 
 @dataclass(eq=False)
@@ -120,12 +124,11 @@ def _constant(ad: ClassAd, name: str) -> object:
 
 
 class Fleet:
-    def __init__(self, lease: float, forecast: Forecast, now: Moment) -> None:
-        self.forecast = forecast
+    def __init__(self, lease: float, forecast: Forecast, shares: Shares, now: Moment) -> None:
+        self.forecast, self.shares = forecast, shares
         self._benched: dict[str, float] = {}
         """Until when, on the steady clock. This outlasts a machine's contact."""
         self.machines: dict[str, Machine] = {}
-        self.cpus_in_use: Counter[str] = Counter()
         self.job_attributes: frozenset[str] = frozenset()
         """Every attribute of a job that some machine's expressions read."""
         self._by_cluster: dict[int, dict[Slot, Machine]] = {}
@@ -181,26 +184,36 @@ class Fleet:
             machine.ad.pop("BenchedUntil", None)
             self._revise(machine)
 
-    def occupy(self, machine: Machine, slot: Slot) -> None:
+    def occupy(self, machine: Machine, slot: Slot, now: Moment) -> None:
         machine.slots[slot.claim.attempt] = slot
         self._by_cluster.setdefault(slot.claim.attempt.cluster, {})[slot] = machine
         machine.used += slot.claim.resources
-        self.cpus_in_use[slot.owner] += slot.claim.resources.cpus
+        self.shares.hold(slot.owner, slot.claim.resources.cpus, slot.paused_cpus, now)
         self._revise(machine)
 
-    def vacate(self, machine: Machine, attempt: Attempt, *, back_off: bool = False) -> None:
+    def note_activity(self, slot: Slot, activity: Activity, now: Moment) -> None:
+        if activity is not slot.activity:
+            paused, slot.activity, slot.since = slot.paused_cpus, activity, now.wall
+            self.shares.hold(slot.owner, 0, slot.paused_cpus - paused, now)
+
+    def vacate(self, machine: Machine, attempt: Attempt, now: Moment, *, back_off: bool = False) -> None:
         if (slot := machine.slots.pop(attempt, None)) is None:
             return
         del self._by_cluster[attempt.cluster][slot]
         if not self._by_cluster[attempt.cluster]:
             del self._by_cluster[attempt.cluster]
         machine.used -= slot.claim.resources
-        self.cpus_in_use[slot.owner] -= slot.claim.resources.cpus
+        self.shares.hold(slot.owner, -slot.claim.resources.cpus, -slot.paused_cpus, now)
         if not back_off:
             machine.next_rest = _BACK_OFF
         elif machine.rest_left <= 0:
             machine.rest_left, machine.next_rest = machine.next_rest, min(machine.next_rest * 2, _LONGEST_BACK_OFF)
         self._revise(machine)
+
+    @property
+    def cpus(self) -> int:
+        """Those that jobs have, and those that they could have now."""
+        return sum(each.total.cpus if each.takes_jobs else each.used.cpus for each in self.machines.values())
 
     def slots_of(self, cluster: int) -> Mapping[Slot, Machine]:
         return self._by_cluster.get(cluster, {})
@@ -227,6 +240,7 @@ class Fleet:
         elapsed, self._ticked = min(now.steady - self._ticked, _LONGEST_TICK), now.steady
         self._described_pause -= elapsed
         self.forecast.tick(now)
+        self.shares.tick(now)
         for identity in [identity for identity, until in self._benched.items() if until <= now.steady]:
             self.recall(identity)
         expired = []

@@ -1,6 +1,6 @@
 """Which job runs where.
 
-The owner who is using the fewest CPUs goes next, with their job of the highest priority. The job picks the machine
+The owner who has least of their fair share goes next, with their job of the highest priority. The job picks the machine
 that it ranks highest; among equals, the one that suits its length, and then the emptiest. If that machine ranks another
 waiting job higher, that job goes first. A job passes up a machine on which it would probably not finish, unless it
 ranks that machine above one on which it would.
@@ -105,6 +105,7 @@ class _Round:
     def __init__(self, waiting: Waiting, fleet: Fleet, placer: Placer, now: float) -> None:
         self._waiting, self._fleet, self._placer, self._now = waiting, fleet, placer, now
         self._machines: Collection[Machine] = fleet.machines.values()
+        self._load = fleet.shares.load
         self._emptied: dict[Machine, Machine] = {}
         if described := fleet.take_described(len(waiting.dormant)):
             for kind in [kind for kind in waiting.dormant if self._has_hope(kind, described)]:
@@ -121,7 +122,7 @@ class _Round:
         for index, kind in enumerate(self._kinds):
             heapq.heappush(lines.setdefault(kind.owner, []), (kind.turn, index))
         while lines and (self._fresh or self._any_changed_open()):
-            owner = min(lines, key=lambda owner: (self._fleet.cpus_in_use[owner], lines[owner][0][0][1:]))
+            owner = min(lines, key=lambda owner: (self._load(owner), lines[owner][0][0][1:]))
             line = lines[owner]
             turn, index = line[0]
             kind = self._kinds[index]
@@ -211,11 +212,11 @@ class _Round:
             self._needy = [each for each in self._kinds if each.length and not self._placer.has_choices(each)]
         if not self._needy or not self._placer.can_give_way(kind):
             return kind, offer
-        needy, in_use = [each for each in self._needy if each.size], self._fleet.cpus_in_use
+        needy = [each for each in self._needy if each.size]
         if not self._has_second_choice(kind, offer):
             needy = [each for each in needy if self._may_go_before(each, kind)]
         needy = [each for each in needy if self._placer.is_safe(each, offer.machine)]
-        for other in sorted(needy, key=lambda each: (in_use[each.owner], each.turn)):
+        for other in sorted(needy, key=lambda each: (self._load(each.owner), each.turn)):
             if (theirs := self._offer(other, offer.machine)) and theirs.machine_rank <= offer.machine_rank:
                 return other, theirs
         return kind, offer
@@ -227,7 +228,7 @@ class _Round:
     def _may_go_before(self, kind: Kind, other: Kind) -> bool:
         if kind.owner == other.owner:
             return kind.turn[0] <= other.turn[0]
-        return self._fleet.cpus_in_use[kind.owner] <= self._fleet.cpus_in_use[other.owner]
+        return self._load(kind.owner) <= self._load(other.owner)
 
     def _preferred(self, machine: Machine, above: float) -> tuple[Kind, _Offer] | None:
         rank = machine.ad.get("Rank")
@@ -239,6 +240,6 @@ class _Round:
             ]
             self._suitors[machine].sort(key=lambda suitor: -suitor[0])
         suitors = [s for s in takewhile(lambda suitor: suitor[0] > above, self._suitors[machine]) if s[1].size]
-        suitors.sort(key=lambda suitor: (-suitor[0], self._fleet.cpus_in_use[suitor[1].owner], suitor[1].turn))
+        suitors.sort(key=lambda suitor: (-suitor[0], self._load(suitor[1].owner), suitor[1].turn))
         offers = ((kind, self._offer(kind, machine)) for _, kind in suitors)
         return next(((kind, offer) for kind, offer in offers if offer and not offer.risky), None)

@@ -5,10 +5,12 @@ they are sorted a few at a time, and only so far ahead.
 """
 
 import heapq
+import math
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from operator import attrgetter
 
@@ -64,6 +66,12 @@ class Kind:
                 heapq.heapreplace(self.line, ((priority, cluster, entry.first), serial, entry))
             else:
                 return priority, cluster, proc
+
+    @cached_property
+    def cpus(self) -> int:
+        """For each job. A request that depends on the machine counts as one."""
+        asked = self.ad.evaluate("RequestCpus", now=0)
+        return math.ceil(asked) if isinstance(asked, int | float) and 1 < asked < math.inf else 1
 
     @property
     def waiting_since(self) -> float:
@@ -238,6 +246,18 @@ class Waiting:
     def jobs_of(self, kind: Kind) -> list[tuple[int, int, int, Job]]:
         """The cluster, and the first and last proc, of each run."""
         return [(turn[1], each.first, each.last, each.job) for turn, _, each in kind.line if each.first <= each.last]
+
+    def wanted(self, enough: int) -> dict[str, int]:
+        """The CPUs that each owner's jobs ask for, leaving out dormant kinds. Counting stops at `enough`."""
+        found: dict[str, int] = {}
+        for kind in self.awake:
+            cpus = found.get(kind.owner, 0)
+            for _, _, entry in kind.line:
+                if cpus > enough:
+                    break
+                cpus += max(entry.last - entry.first + 1, 0) * kind.cpus
+            found[kind.owner] = cpus
+        return found
 
     def take_fresh(self) -> dict[Kind, None]:
         """The kinds that have not been tried on every machine yet."""

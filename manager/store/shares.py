@@ -1,10 +1,25 @@
-"""shares."""
+"""Each user's account for fair share."""
 
 import sqlite3
+from collections.abc import Iterable, Iterator
 
-SCHEMA = ""
+from manager.decide.shares import Record
+
+SCHEMA = """
+    CREATE TABLE shares (
+        user TEXT PRIMARY KEY, at REAL NOT NULL, priority REAL NOT NULL, factor REAL, usage REAL NOT NULL,
+        began REAL, last_used REAL
+    ) WITHOUT ROWID;
+"""
 
 
 class ShareTable:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+
+    def all(self) -> Iterator[Record]:
+        return map(Record._make, self._database.execute("SELECT * FROM shares"))
+
+    def save(self, records: Iterable[Record], deleted: Iterable[str]) -> None:
+        self._database.executemany("INSERT OR REPLACE INTO shares VALUES (?, ?, ?, ?, ?, ?, ?)", records)
+        self._database.executemany("DELETE FROM shares WHERE user = ?", ((user,) for user in deleted))
