@@ -3,6 +3,7 @@
 import click
 
 from fallow.cli import words
+from fallow.cli.completion import job_numbers
 from fallow.client.naming import job_range
 from fallow.client.pool import find_pool
 from fallow.command import tell
@@ -12,7 +13,7 @@ from fallow.wire.api import Selection, Verb
 
 def _command(name: str, verb: Verb, done: str, summary: str) -> click.Command:
     @click.command(name, help=f"{summary} Name them as 12, 12.3 or 12.3-7.")
-    @click.argument("jobs", nargs=-1)
+    @click.argument("jobs", nargs=-1, shell_complete=job_numbers)
     @click.option("--all", "everything", is_flag=True, help="All of your jobs.")
     @click.option("--reason", default=f"via fallow {name}", help="For the log.")
     def command(jobs: tuple[str, ...], everything: bool, reason: str, from_scratch: bool = False) -> int:

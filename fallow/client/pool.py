@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from fallow import storage
 from fallow.client import local_pools, places
-from fallow.client.courier.calling import CourierLine
+from fallow.client.courier.calling import RECORDS, CourierLine
 from fallow.client.places import LOGIN, POOL_VARIABLE, LocalPool, Login
 from fallow.command import tell
 from fallow.config import Config, load, settings
@@ -20,6 +20,7 @@ from fallow.wire import api
 from fallow.wire.api import JobView, Query, Reply, Request, Route
 
 if TYPE_CHECKING:
+    from fallow.client.courier.records import Records
     from fallow.client.remote import Remote
 
 _HOW_TO_LOG_IN = "Ask the pool's admin for a login string, and run `fallow login STRING`."
@@ -63,6 +64,19 @@ def saved_login() -> Login | None:
 def is_set_up() -> bool:
     """Whether `find_pool` would find a pool, as opposed to making one."""
     return bool(os.environ.get(POOL_VARIABLE) or saved_login() or places.personal_pool().folder.exists())
+
+
+def courier_folder() -> Path:
+    """That of the pool which `find_pool` would find. Nothing is started or asked."""
+    if folder := os.environ.get(POOL_VARIABLE):
+        return LocalPool(Path(folder)).courier
+    return places.courier_folder(login) if (login := saved_login()) else places.personal_pool().courier
+
+
+def own_records() -> "Records":
+    from fallow.client.courier.records import Records
+
+    return Records(courier_folder() / RECORDS)
 
 
 def find_pool(*, submitting: bool = False, start: bool = True) -> Pool:

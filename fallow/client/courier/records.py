@@ -1,5 +1,6 @@
 """The student's own record of each submit. Only this says where a cluster's results may be written."""
 
+import contextlib
 import errno
 import os
 import threading
@@ -10,10 +11,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from fallow import storage
+from fallow.errors import FallowError
 from fallow.submit import Cluster, Template
 
 _FEW = 64
 _GRACE = 24 * 3600
+KEPT_FOR = 30 * 24 * 3600
+_MOST_KEPT, _MOST_BYTES = 1000, 64 << 20
+_TRIM_EVERY = 10.0
 
 
 class Record(Struct, frozen=True):
@@ -53,14 +58,17 @@ class Charge:
 
 
 class Records:
+    """The courier writes them. A command may read them, with `numbers` and `read`."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder = storage.private_folder(folder)
+        self._folder, self._ended = folder, folder / "ended"
         self._loaded: dict[int, Charge] = {}
         self._lock = threading.Lock()
+        self._next_trim = 0.0
 
     def add(self, number: int, record: Record) -> None:
         with self._lock:
-            storage.save(self._folder / str(number), record)
+            storage.save(storage.private_folder(self._folder) / str(number), record)
             self._loaded.pop(number, None)
 
     def get(self, number: int) -> Charge | None:
@@ -75,13 +83,42 @@ class Records:
     def any(self) -> bool:
         return any(self._folder.glob("[0-9]*"))
 
+    def numbers(self, *, ended: bool) -> list[int]:
+        """The latest first."""
+        folders = (self._folder, self._ended) if ended else (self._folder,)
+        return sorted({int(path.name) for folder in folders for path in folder.glob("[0-9]*")}, reverse=True)
+
+    def read(self, number: int) -> Record | None:
+        """Of a cluster that has ended, too."""
+        return storage.load(self._folder / str(number), Record) or storage.load(self._ended / str(number), Record)
+
     def remove(self, number: int) -> None:
         with self._lock:
             (self._folder / str(number)).unlink(missing_ok=True)
             self._loaded.pop(number, None)
 
+    def retire(self, number: int) -> None:
+        """Keep the record of a cluster that has ended, for `fallow rerun`. A DAG runs its own nodes again."""
+        with contextlib.suppress(FallowError, OSError):  # a full disk must not stop deliveries
+            if (charge := self.get(number)) and charge.jobs.size and not charge.jobs.spec(0).dag_log:
+                os.utime(path := self._folder / str(number))
+                path.replace(storage.private_folder(self._ended) / path.name)
+                self._trim()
+        self.remove(number)
+
+    def _trim(self) -> None:
+        if time.monotonic() < self._next_trim:
+            return
+        self._next_trim = time.monotonic() + _TRIM_EVERY
+        kept = sorted(((path.stat(), path) for path in self._ended.iterdir()), key=lambda each: -each[0].st_mtime)
+        total = 0
+        for place, (facts, path) in enumerate(kept):
+            total += facts.st_size
+            if place >= _MOST_KEPT or (place and total > _MOST_BYTES) or time.time() - facts.st_mtime > KEPT_FOR:
+                path.unlink()
+
     def prune(self, keeping: Collection[int]) -> None:
-        """Drop what a crash left behind. A recent record may be of a commit that is still on its way."""
+        """Clear away what a crash left behind. A recent record may be of a commit that is still on its way."""
         for path in self._folder.glob("[0-9]*"):
             if int(path.name) not in keeping and time.time() - path.stat().st_mtime > _GRACE:
-                self.remove(int(path.name))
+                self.retire(int(path.name))
