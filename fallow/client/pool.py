@@ -58,7 +58,9 @@ class Pool:
 
 
 def saved_login() -> Login | None:
-    return storage.load(places.login_file(), Login)
+    """A local job has that of its courier, so that a DAG keeps its pool when the student logs in to another."""
+    courier = os.environ.get("FALLOW_COURIER")
+    return storage.load(Path(courier, LOGIN) if courier else places.login_file(), Login)
 
 
 def is_set_up() -> bool:

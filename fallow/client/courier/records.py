@@ -31,6 +31,8 @@ class Charge:
     def __init__(self, number: int, record: Record) -> None:
         self.jobs = Cluster(record.template, number)
         self._into = record.into
+        self.is_own = record.into is None
+        """False if the template came from the manager, so that nothing in it may be run here."""
         self.folder = record.into or record.template.folder
 
     def make_folder(self, path: str) -> None:
