@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from fallow.client.wrapping import MARK
 from fallow.lint import commands, paths, programs
 from fallow.lint.pool import Inquiry
 from fallow.lint.sample import Sample
@@ -19,6 +20,8 @@ _CHECKS = (
     commands.implausible_units,
     commands.missing_log,
 )
+_CHECKS_OF_A_RUN = (programs.unstartable, commands.implausible_units)
+"""`fallow run` sees to the files itself."""
 
 
 class Adviser:
@@ -47,7 +50,8 @@ class Adviser:
         return self.heeded(self._on_lines)
 
     def on_jobs(self) -> Iterator[Advice]:
-        return self.heeded(each for check in _CHECKS for each in check(self._sample))
+        checks = _CHECKS_OF_A_RUN if self.cluster.template.file == MARK else _CHECKS
+        return self.heeded(each for check in checks for each in check(self._sample))
 
     @cached_property
     def _sample(self) -> Sample:

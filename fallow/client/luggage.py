@@ -1,0 +1,153 @@
+"""Works out which files a command line needs: those that it names, and the code beside them that they load.
+
+Data that only a script names is not sent unasked. It may be large, or a key, and the owners of machines can read it.
+"""
+
+import ast
+import os
+import posixpath
+import re
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+_CODE_FOLLOWS = re.compile(r"-[a-z]?[ce]|--eval")
+_QUOTED_OR_BARE = (re.compile(r"""["']([^"'\n]{1,255})["']"""), re.compile(r"""([^\s"'<>|&;(),=`]{1,255})"""))
+SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".pl", ".rb", ".js", ".lua", ".m")
+_LONGEST_SCRIPT = 1 << 20
+
+
+class Folder:
+    """The one in which the command is given. Each folder below it is listed once, however many items a sweep has."""
+
+    def __init__(self, path: str, excluded: Collection[str] = ()) -> None:
+        self.path = path
+        self._excluded = {os.path.relpath(os.path.join(path, each), path) for each in excluded}
+        self._listings: dict[str, frozenset[str]] = {}
+
+    def find(self, word: str) -> str | None:
+        """The plain form of a relative path that exists. `.` and `..` are too often mere text to bring everything."""
+        above, _, name = word.rstrip("/").rpartition("/")
+        if name not in self._listing(above) or word.startswith("/"):
+            return None
+        plain = posixpath.normpath(word)
+        return plain if plain not in self._excluded and (self.is_file(plain) or self.is_folder(plain)) else None
+
+    def _listing(self, name: str) -> frozenset[str]:
+        if name not in self._listings:
+            try:
+                self._listings[name] = frozenset(os.listdir(os.path.join(self.path, name)))
+            except OSError:
+                self._listings[name] = frozenset()
+        return self._listings[name]
+
+    def is_file(self, name: str) -> bool:
+        return os.path.isfile(os.path.join(self.path, name))
+
+    def is_folder(self, name: str) -> bool:
+        return os.path.isdir(os.path.join(self.path, name))
+
+    def script(self, name: str) -> str:
+        """Its text, or nothing if it is not a script."""
+        try:
+            with open(os.path.join(self.path, name), "rb") as file:
+                start = file.read(2)
+                if start == b"#!" or name.lower().endswith(SCRIPTS):
+                    return (start + file.read(_LONGEST_SCRIPT)).decode("utf-8-sig", errors="replace")
+        except OSError:
+            pass  # if it is needed, the submit says why it cannot be read
+        return ""
+
+
+def possible_paths(command: Sequence[str]) -> list[str]:
+    """The arguments, their values as in `--in=a.csv` or `@options`, and what may be paths in code after `-c`."""
+    found = []
+    for before, word in pairwise(command):
+        if _CODE_FOLLOWS.fullmatch(before) and re.search(r"[\s(]", word):
+            found += [each for each in _mentions(word) if "." in each or "/" in each]
+        found += (word, word.partition("=")[2], word.removeprefix("@"))
+    return [word for word in dict.fromkeys(found) if word and "\n" not in word]
+
+
+def _mentions(code: str) -> Iterator[str]:
+    return (each for pattern in _QUOTED_OR_BARE for each in pattern.findall(code))
+
+
+def with_their_code(folder: Folder, command: Sequence[str], named: Iterable[str]) -> list[str]:
+    """These files, then the modules that they import and the scripts in their own language that they mention."""
+    files = dict.fromkeys(named, "")
+    pending = [(name, posixpath.dirname(name)) for name in files]
+
+    def add(names: Iterable[str], root: str) -> None:
+        for name in names:
+            if name not in files:
+                files[name] = root
+                pending.append((name, root))
+
+    if posixpath.basename(command[0]).startswith(("python", "pypy")):
+        for flag, word in pairwise(command):
+            if flag in ("-c", "-m"):
+                add(_imported(folder, word if flag == "-c" else f"import {word}.__main__", "", ""), "")
+    for name, root in pending:
+        if text := folder.script(name):
+            here = posixpath.dirname(name)
+            if name.endswith(".py") or "python" in text.partition("\n")[0]:
+                add(_imported(folder, text, root, here), root)
+            else:
+                for each in _scripts_mentioned(folder, text, here):
+                    add([each], posixpath.dirname(each))
+    return list(files)
+
+
+def _scripts_mentioned(folder: Folder, text: str, here: str) -> Iterator[str]:
+    for word in _mentions(text):
+        if word.lower().endswith(SCRIPTS):
+            beside = posixpath.join(here, posixpath.basename(word))  # as in "$(dirname "$0")/lib.sh"
+            if (name := folder.find(word) or folder.find(beside)) and folder.is_file(name):
+                yield name
+
+
+def _imported(folder: Folder, code: str, root: str, here: str) -> Iterator[str]:
+    """`root` is where Python looks first for modules, and `here` is where this code is."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return  # the job's own Python says what is wrong
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _module_files(folder, root, alias.name.split("."))
+        elif isinstance(node, ast.ImportFrom):
+            start = posixpath.join(here, *[".."] * (node.level - 1)) if node.level else root
+            for alias in node.names:
+                yield from _module_files(folder, start, [*filter(None, (node.module or "").split(".")), alias.name])
+
+
+def _module_files(folder: Folder, start: str, parts: Sequence[str]) -> Iterator[str]:
+    for part in parts:
+        for name in (f"{part}.py", f"{part}/__init__.py"):
+            if found := folder.find(posixpath.join(start, name)):
+                yield found
+        start = posixpath.join(start, part)
+
+
+def left_behind(folder: Folder, sent: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Scripts that were sent, each with a file here that it mentions and that was not."""
+    for script in sent:
+        for word in dict.fromkeys(_mentions(folder.script(script))):
+            name = folder.find(word) if "." in word or "/" in word else None
+            if name and not is_covered(name, sent) and not any(each.startswith(f"{name}/") for each in sent):
+                yield script, name
+
+
+def is_covered(name: str, sent: Collection[str]) -> bool:
+    return name in sent or is_inside(name, sent)
+
+
+def is_inside(name: str, folders: Collection[str]) -> bool:
+    """Judged by their plain names alone."""
+    while posixpath.basename(name) not in ("", ".", ".."):
+        if (name := posixpath.dirname(name) or ".") in folders:
+            return True
+    return False

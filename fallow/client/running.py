@@ -1,0 +1,234 @@
+"""Makes a command line into a cluster's template, for `fallow run` and the Python API.
+
+The sandbox is laid out like the student's folder. If the command reaches above that folder, as in `../data.csv`, it is
+laid out like the folder above, and the job starts in the matching folder inside.
+"""
+
+import contextlib
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, count
+
+from msgspec.structs import replace
+
+from fallow.client import luggage, submitting, sweeps, verbatim, wrapping
+from fallow.errors import FallowError
+from fallow.macros.errors import quoted
+from fallow.submit import Submission, advice
+from fallow.submit.commands import BY_NAME
+from fallow.submit.reading import COMMAND_LINE
+from fallow.submit.template import Definition
+
+PLACEHOLDER = "{}"
+_ON_EVERY_MACHINE = ("/bin/", "/sbin/", "/usr/", "/opt/")
+_STAND_IN = "/fallow-run"
+_SET_HERE = {
+    **dict.fromkeys(("executable", "shell", "arguments", "transfer_executable"), "the command"),
+    **dict.fromkeys(("output", "error", "transfer_output_remaps"), "--into"),
+    **dict.fromkeys(("initialdir", "transfer_input_files", "preserve_relative_paths"), "--input"),
+    **dict.fromkeys(("should_transfer_files", "universe"), "a submit file"),
+    "input": "--stdin",
+    "environment": "--env",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    command: Sequence[str]
+    into: str
+    """The folder for standard output and error, and for the other results of a sweep."""
+    items: list[str] | None = None
+    placeholder: str = PLACEHOLDER
+    inputs: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    stdin: str | None = None
+    environment: Mapping[str, str] = field(default_factory=dict)
+    lines: Sequence[str] = ()
+    """More of a submit file."""
+
+
+def unused_folder() -> str:
+    """It is made at once, so that two runs cannot choose the same."""
+    numbers = count(1)
+    while True:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(name := f"output-{next(numbers)}")
+            return name
+
+
+def read(run: Run) -> Submission:
+    if not run.command or not run.command[0]:
+        raise FallowError("There is no command to run.")
+    if run.items is not None and not (run.items and run.placeholder):
+        raise FallowError("A sweep needs at least one item, and a placeholder that is not empty.")
+    variables = map("=".join, run.environment.items())
+    verbatim.require_text(chain(run.command, [run.into, run.stdin or ""], run.inputs, variables, run.items or ()))
+    # The student's own lines are read as any submit file's are, with stand-ins for what must be exact.
+    queue = "" if run.items is None else "in (item)"
+    read = submitting.read(os.devnull, defines=[f"executable = {_STAND_IN}"], appends=run.lines, queue=queue)
+    [statement] = read.template.queues
+    own = [each for each in statement.definitions if each.value != _STAND_IN]
+    for each in own:
+        if (known := BY_NAME.get(each.name.lower())) and known.name in _SET_HERE:
+            raise FallowError(f"`{each.name}` follows from the command line here. Use {_SET_HERE[known.name]}.")
+    writer = _Writer(run, read.template.folder)
+    definitions = (*(Definition(name, value, *COMMAND_LINE) for name, value in writer.commands()), *own)
+    columns = writer.columns
+    statement = replace(statement, definitions=definitions, variables=columns.variables, rows=columns.rows())
+    template = replace(read.template, file=wrapping.MARK, queues=(statement,))
+    found = [each for each in read.advice if each.rule is not advice.UNUSED_ITEMS]
+    return Submission(template, [*found, *writer.advice()], read.silenced)
+
+
+class _Writer:
+    def __init__(self, run: Run, here: str) -> None:
+        self._run, self._items = run, run.items or []
+        self._folder = luggage.Folder(here, run.excluded)
+        self.columns = verbatim.Columns()
+        self._paths = luggage.possible_paths(run.command)
+        self._program = self._own_program()
+        named = [self._folder.find(path) for path in self._paths if not self._varies(path)]
+        named += (self._plain(path) for path in (*run.inputs, self._program) if path and not self._varies(path))
+        self._shared = _without_covered(luggage.with_their_code(self._folder, run.command, filter(None, named)))
+        self._own = self._files_of_each_job()
+        self._folderless = [path for path in self._paths if self._needs_folder(path)]
+        used = chain(self._shared, *self._own, (posixpath.normpath(self._first(path)) for path in self._folderless))
+        climbs = max((path.split("/").count("..") for path in used), default=0)
+        self._top = os.path.normpath(os.path.join(here, *[".."] * climbs))
+        self._start = os.path.relpath(here, self._top) if climbs else ""
+
+    def _pieces(self, word: str) -> list[str]:
+        return word.split(self._run.placeholder) if self._items else [word]
+
+    def _varies(self, word: str) -> bool:
+        return len(self._pieces(word)) > 1
+
+    def _first(self, word: str) -> str:
+        """As the first job has it."""
+        return "".join(self._items[:1]).join(self._pieces(word))
+
+    def _written(self, word: str, escape: Callable[[str], str]) -> str:
+        pieces = [*map(escape, self._pieces(word))]
+        return self._item(escape).join(pieces) if pieces[1:] else pieces[0]
+
+    def _item(self, escape: Callable[[str], str]) -> str:
+        return self.columns.macro([item if item.isalnum() else escape(item) for item in self._items])
+
+    def _plain(self, path: str) -> str:
+        """Relative, unless it was given as an absolute path outside this folder."""
+        return posixpath.normpath(path).removeprefix(os.path.join(self._folder.path, ""))
+
+    def _own_program(self) -> str | None:
+        """None if it is each machine's own, or each job's."""
+        program = self._run.command[0]
+        if self._varies(program) or ("/" not in program and shutil.which(program)):
+            return None
+        if self._folder.is_file(program):
+            return None if program.startswith(_ON_EVERY_MACHINE) and not self._is_private(program) else program
+        if "/" in program and not os.path.isabs(program):
+            raise FallowError(f"The program {program} is not a file here. Build it, or correct the name.")
+        return None
+
+    def _is_private(self, path: str) -> bool:
+        folders = {os.path.join(each, "") for each in (self._folder.path, os.path.expanduser("~"))}
+        return path.startswith(tuple(folders - {"/"}))
+
+    def _files_of_each_job(self) -> list[list[str]]:
+        """Nothing at all if no job has any."""
+        maybe = [self._pieces(path) for path in (self._run.command[0], *self._paths) if self._varies(path)]
+        given = [self._pieces(path) for path in self._run.inputs if self._varies(path)]
+        shared, jobs = set(self._shared), {}
+        for proc, item in enumerate(self._items if maybe or given else ()):
+            files = [found for pieces in maybe if (found := self._folder.find(item.join(pieces)))]
+            files += [self._plain(item.join(pieces)) for pieces in given]
+            if any(name.lower().endswith(luggage.SCRIPTS) for name in files):
+                files = luggage.with_their_code(self._folder, [""], files)
+            if files and (files := [name for name in _without_covered(files) if not luggage.is_covered(name, shared)]):
+                jobs[proc] = files
+        return [jobs.get(proc, []) for proc in range(len(self._items))] if jobs else []
+
+    def _needs_folder(self, path: str) -> bool:
+        """As for `--out results/a.csv`: the folder is here, and nothing that is sent would make it in the sandbox."""
+        folder = posixpath.normpath(posixpath.dirname(self._first(path)))
+        if folder == "." or os.path.isabs(folder) or not self._folder.is_folder(folder):
+            return False
+        sent = [*self._shared, *chain(*self._own[:1])]
+        return not luggage.is_covered(folder, sent) and not any(name.startswith(f"{folder}/") for name in sent)
+
+    def _from_top(self, name: str) -> str:
+        return posixpath.normpath(posixpath.join(self._start, name))
+
+    def commands(self) -> Iterator[tuple[str, str]]:
+        run = self._run
+        # This comes first, so that it is what $(Item) gives in the student's own lines.
+        environment = [f"{wrapping.ITEM}={self._item(verbatim.in_word)}"] if self._items else []
+        environment += (self._written(f"{name}={value}", verbatim.in_word) for name, value in run.environment.items())
+        into = posixpath.join(self._folder.path, run.into)
+        own = ""
+        if self._items:
+            own = "/" + self.columns.macro(sweeps.folder_names(self._items))
+            yield "transfer_output_remaps", "; ".join(self._remaps(verbatim.in_remap(into) + own))
+            yield from verbatim.MACROS.items()
+        yield "environment", verbatim.words(environment)
+        yield "output", f"{verbatim.plain(into)}{own}/stdout"
+        yield "error", f"{verbatim.plain(into)}{own}/stderr"
+        if run.stdin:
+            yield "input", self._written(posixpath.join(self._start, run.stdin), verbatim.plain)
+        if self._start:
+            yield "initialdir", verbatim.plain(os.path.join(self._top, ""))
+        yield from (("should_transfer_files", "YES"), ("preserve_relative_paths", "true"))
+        yield from self._program_and_inputs()
+
+    def _remaps(self, own: str) -> Iterator[str]:
+        """A file that the command names after the item cannot be another job's, so it goes where it is named."""
+        start = verbatim.in_remap(self._start or ".")
+        for path in self._paths:
+            if self._varies(path) and not re.search(r"^[-/]|\s", path):
+                name = f"./{start}/{self._written(path, verbatim.in_remap)}"
+                yield f"{name} = {name}"
+        yield from (f"{name} = {own}" for name in dict.fromkeys((".", start)))
+
+    def _program_and_inputs(self) -> Iterator[tuple[str, str]]:
+        (first, *arguments), shared = self._run.command, self._shared
+        program = self._program and self._plain(self._program)
+        before = []
+        if self._start or self._folderless or self._varies(first):
+            before = wrapping.wrapper(self._start, [self._pieces(path) for path in self._folderless])
+        # An `executable` that is sent gets a submit's checks, but arrives at the top, away from the files beside it.
+        is_sent = program is not None and not before and (os.path.isabs(program) or "/" not in program)
+        if program and is_sent:
+            first, shared = posixpath.join(self._folder.path, program), [name for name in shared if name != program]
+        elif program:
+            if not os.access(os.path.join(self._folder.path, program), os.X_OK):
+                raise FallowError(f"{first} is not executable. Run `chmod +x` on it, or put what runs it first.")
+            outside = posixpath.relpath(posixpath.basename(program), self._start or ".")
+            first = f"./{outside if os.path.isabs(program) else program}"
+        words = [*map(verbatim.in_word, before), *(self._written(word, verbatim.in_word) for word in (first, *arguments))]
+        yield "executable", verbatim.plain([*before, first][0])
+        yield "transfer_executable", str(is_sent)
+        yield "arguments", verbatim.words(words[1:])
+        lists = [verbatim.file_list([*map(self._from_top, shared)])]
+        if self._own:
+            lists.append(self.columns.macro([verbatim.file_list([*map(self._from_top, own)]) for own in self._own]))
+        yield "transfer_input_files", ", ".join(lists)
+
+    def advice(self) -> Iterator[advice.Advice]:
+        for path in map(self._first, self._paths):
+            if self._is_private(path) and os.path.isdir(os.path.dirname(path)):
+                fix = f"Write it as {quoted(os.path.relpath(path, self._folder.path))}, which works there too."
+                yield advice.LOCAL_PATH.at(COMMAND_LINE, f"{quoted(path)} will not be there on another machine.", fix)
+        run = self._run
+        words = [*run.command, *run.inputs, run.stdin or "", *run.environment.values()]
+        texts = chain(words, run.lines, map(self._folder.script, self._shared))
+        if self._items and not any(map(self._varies, words)) and not any(wrapping.ITEM in text for text in texts):
+            fix = f"Write {run.placeholder} where each one should go, or have the program read ${wrapping.ITEM}."
+            yield advice.UNUSED_ITEMS.at(COMMAND_LINE, f"the command has no {run.placeholder}.", fix)
+
+
+def _without_covered(names: Sequence[str]) -> list[str]:
+    unique = dict.fromkeys(names)
+    return [name for name in unique if not luggage.is_inside(name, unique)]
