@@ -1,93 +1,120 @@
-"""`condor_rm`, `condor_hold` and `condor_release`."""
+"""`condor_rm`, `condor_hold` and `condor_release`, and what every command that acts on jobs does alike."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from fallow.client.naming import selection_of
-from fallow.client.pool import find_pool
-from fallow.command import tell
+from fallow.client.pool import Pool
+from fallow.command import one_line, tell
 from fallow.condor.flags import Command, CommandLine, Flag
-from fallow.condor.selecting import CONSTRAINT, constraint_of
+from fallow.condor.selecting import CONSTRAINT, QUEUE_FLAGS, jobs_of, pool_of
 from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.api import Effect, Selection, Verb
 from fallow.wire.jobs import State
 
 
-class _Wording(NamedTuple):
+class Wording(NamedTuple):
     command: str
-    verb: Verb
+    verb: str
     done: str
     wrong_state: str
 
 
-_REMOVE = _Wording("condor_rm", Verb.REMOVE, "marked for removal", "already completed")
-_HOLD = _Wording("condor_hold", Verb.HOLD, "held", "already held")
-_RELEASE = _Wording("condor_release", Verb.RELEASE, "released", "not held to be released")
+OPERANDS = "[CLUSTER | CLUSTER.PROC | USER]..."
+FLAGS = (
+    Flag("all", 1, "all of your jobs, or everyone's if you are an admin of the pool"),
+    CONSTRAINT,
+    Flag("totals", 1, "also count the jobs by what became of them"),
+    *QUEUE_FLAGS,
+)
+_REASON = Flag("reason", 1, "why, for the job's log", ("TEXT",))
+_STATUS = "Exits 1 if a job, cluster or user that was named had no job to act on."
+
+_REMOVE = Wording("condor_rm", "remove", "marked for removal", "already completed")
+_HOLD = Wording("condor_hold", "hold", "held", "already held")
+_RELEASE = Wording("condor_release", "release", "released", "not held to be released")
+
+_REMOVE_COMMAND = Command(
+    _REMOVE.command,
+    OPERANDS,
+    "Remove jobs from the queue, and end those that are running.",
+    (*FLAGS, _REASON, Flag("forcex", 1, "accepted: a removed job leaves the queue at once")),
+    _STATUS,
+)
+_HOLD_COMMAND = Command(
+    _HOLD.command,
+    OPERANDS,
+    "Hold jobs: they leave their machines, and stay in the queue until they are released.",
+    (*FLAGS, _REASON),
+    _STATUS,
+)
+_RELEASE_COMMAND = Command(_RELEASE.command, OPERANDS, "Let held jobs run again.", (*FLAGS, _REASON), _STATUS)
 
 
 def remove() -> int:
-    return _main(_REMOVE, Flag("forcex", 1, "accepted: a removed job leaves the queue at once"))
+    return _REMOVE_COMMAND.run(partial(_run, _REMOVE, Verb.REMOVE), sys.argv[1:])
 
 
 def hold() -> int:
-    return _main(_HOLD)
+    return _HOLD_COMMAND.run(partial(_run, _HOLD, Verb.HOLD), sys.argv[1:])
 
 
 def release() -> int:
-    return _main(_RELEASE)
+    return _RELEASE_COMMAND.run(partial(_run, _RELEASE, Verb.RELEASE), sys.argv[1:])
 
 
-def _main(wording: _Wording, *more: Flag) -> int:
-    flags = (Flag("all", 1, "all of your jobs"), CONSTRAINT, Flag("reason", 1, "for the log", ("TEXT",)), *more)
-    summary = f"{wording.verb.value.capitalize()} jobs."
-    command = Command(wording.command, "[CLUSTER | CLUSTER.PROC | USER]...", summary, flags)
-    return command.run(partial(_run, wording), sys.argv[1:])
+def _run(wording: Wording, verb: Verb, line: CommandLine) -> int:
+    reason = (line.last("reason") or f"via {wording.command}")[:3000]
+    return act_on_jobs(wording, line, lambda pool, jobs: pool.ask(api.ACT, api.Action(verb, jobs, reason)))
+
+
+def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Selection], Effect]) -> int:
+    """For a command that has `FLAGS`: act on each thing that it names, say what happened, and give the exit status."""
+    if not (targets := list(_targets(line))):
+        raise FallowError(f"You did not specify any jobs. `{wording.command} -help` says how.")
+    pool, status = pool_of(line), 0
+    for selection, group in targets:
+        effect = act(pool, selection)
+        if line.has("totals"):
+            print(
+                f"{effect.changed} Succeeded, 0 Failed, 0 Not Found, {sum(effect.unchanged.values())} Bad Status, "
+                f"0 Already Done, {effect.forbidden} Permission Denied"
+            )
+        if effect.changed or (group is not None and wording is _HOLD and State.HELD in effect.unchanged):
+            subject = f"Job {selection.jobs[0]}" if group is None else f"All jobs{group} have been"
+            print(one_line(subject), wording.done)
+        elif group == "" and wording is _REMOVE:
+            tell("condor_rm:0:There are no jobs in the queue")
+        else:
+            status = 1
+            single = group is None and _why_not(wording, str(selection.jobs[0]), effect)
+            tell("\n" + (single or f"Couldn't find/{wording.verb} all jobs{group}"))
+    return status
 
 
 def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
     """Each with the words that follow "All jobs", or None for a single job. A constraint narrows what is named."""
-    if constraint := constraint_of(line):
-        yield replace(selection_of(line.words), constraint=constraint), f" matching constraint {constraint}"
+    if line.has("all") and line.words:
+        raise FallowError("-all cannot be used together with jobs or users.")
+    if constraint := (named := jobs_of(line)).constraint:
+        yield Selection(named.jobs, named.owners, True, constraint), f" matching constraint {constraint}"
         return
-    for word in line.words:
+    for word in dict.fromkeys(line.words):
         selection = selection_of([word])
         if selection.owners:
             yield selection, f' of user "{word}"'
         else:
             yield selection, f" in cluster {selection.jobs[0]}" if selection.jobs[0].whole else None
     if line.has("all"):
-        if line.words:
-            raise FallowError("-all cannot be used together with jobs or users.")
-        yield Selection(), ""
+        yield Selection(everyone=True), ""
 
 
-def _run(wording: _Wording, line: CommandLine) -> int:
-    if not (targets := list(_targets(line))):
-        raise FallowError(f"You did not specify any jobs. `{wording.command} -help` says how.")
-    pool, status = find_pool(), 0
-    for selection, group in targets:
-        action = api.Action(wording.verb, selection, (line.last("reason") or f"via {wording.command}")[:3000])
-        effect = pool.ask(api.ACT, action)
-        if effect.changed or (group is not None and wording is _HOLD and State.HELD in effect.unchanged):
-            subject = f"Job {selection.jobs[0]}" if group is None else f"All jobs{group} have been"
-            print(subject, wording.done)
-        elif group == "" and wording is _REMOVE:
-            tell("condor_rm:0:There are no jobs in the queue")
-        else:
-            status = 1
-            single = group is None and _why_not(wording, str(selection.jobs[0]), effect)
-            tell("\n" + (single or f"Couldn't find/{wording.verb.value} all jobs{group}"))
-    return status
-
-
-def _why_not(wording: _Wording, job: str, effect: Effect) -> str:
+def _why_not(wording: Wording, job: str, effect: Effect) -> str:
     if effect.forbidden:
-        return f"Permission denied to {wording.verb.value} job {job}"
+        return f"Permission denied to {wording.verb} job {job}"
     if wording is _HOLD and State.FINISHED in effect.unchanged:
         return f"Job {job} {_REMOVE.wrong_state}"
     return f"Job {job} {wording.wrong_state if effect.unchanged else 'not found'}"

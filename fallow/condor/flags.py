@@ -17,9 +17,19 @@ class Flag:
     values: tuple[str, ...] = ()
     """What follows the flag. A name that ends in `...` takes every word up to the next flag."""
     aliases: tuple[str, ...] = ()
+    """Other names. A `|` in one marks how much of it is enough, as in `all-u|sers`."""
+    modifiers: str = ""
+    """What the help calls the text that may follow a colon. Without it, the flag takes none."""
 
     def answers_to(self, word: str) -> bool:
-        return word in self.aliases or (len(word) >= self.shortest and self.name.startswith(word))
+        aliases = [(alias.replace("|", ""), len(alias.partition("|")[0])) for alias in self.aliases]
+        names = [(self.name, self.shortest), *aliases]
+        return any(len(word) >= shortest and name.lower().startswith(word.lower()) for name, shortest in names)
+
+    @property
+    def usage(self) -> str:
+        names = ", ".join("-" + name.replace("|", "") for name in (self.name, *self.aliases))
+        return " ".join([f"{names}[:{self.modifiers}]" if self.modifiers else names, *self.values])
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,16 @@ class CommandLine:
     def last(self, name: str) -> str | None:
         return next(reversed(self.values(name)), None)
 
+    def modifiers(self, name: str) -> str:
+        return next((flag.modifiers for flag in reversed(self.flags) if flag.name == name), "")
+
+    def one_of(self, *names: str) -> str | None:
+        """Which of these flags was given, when they exclude each other."""
+        given = [name for name in names if self.has(name)]
+        if len(given) > 1:
+            raise FallowError(f"-{given[0]} and -{given[1]} cannot be used together.")
+        return given[0] if given else None
+
     def count(self, name: str) -> int | None:
         """The whole number that follows a flag."""
         text = self.last(name)
@@ -53,6 +73,8 @@ class CommandLine:
 
 
 _HELP = Flag("help", 1, "show this help")
+_VERSION = Flag("version", 1, "show the version")
+_WIDTH, _FLAG_COLUMN = 100, 32
 
 
 @dataclass(frozen=True)
@@ -61,6 +83,9 @@ class Command:
     operands: str
     summary: str
     flags: tuple[Flag, ...]
+    """A word that could stand for several of them stands for the first."""
+    details: str = ""
+    """Paragraphs for the end of the help. Indented lines stay as they are."""
 
     def run(self, body: Callable[[CommandLine], int], argv: Sequence[str]) -> int:
         """Parse, run and turn errors into a message and an exit status."""
@@ -69,8 +94,13 @@ class Command:
             line = self.parse(argv)
             if line.has("help"):
                 print(self.help())
-                return 0
-            return body(line)
+            elif line.has("version"):
+                from fallow.condor.version import lines
+
+                print(*lines(), sep="\n")
+            else:
+                return body(line)
+            return 0
 
         return run_command(parsed_body, prefix="ERROR")
 
@@ -81,10 +111,10 @@ class Command:
             if not _is_flag(word):
                 words.append(word)
                 continue
-            name, _, modifiers = word.lstrip("-").partition(":")
-            flag = next((flag for flag in (_HELP, *self.flags) if flag.answers_to(name.lower())), None)
-            if flag is None:
-                raise FallowError(f"{self.name} has no flag {word}. `{self.name} -help` lists the flags.")
+            name, _, modifiers = word.removeprefix("-").removeprefix("-").partition(":")
+            flag = self._flag(name)
+            if modifiers and not flag.modifiers:
+                raise FallowError(f"-{flag.name} takes nothing after a colon, as it has in {word}.")
             values = []
             for value in flag.values:
                 if value.endswith("..."):
@@ -97,15 +127,43 @@ class Command:
             given.append(Given(flag.name, modifiers, tuple(values)))
         return CommandLine(tuple(given), tuple(words))
 
+    def _flag(self, name: str) -> Flag:
+        flags = (_HELP, *self.flags, _VERSION)
+        if found := next((flag for flag in flags if flag.answers_to(name)), None):
+            return found
+        from difflib import get_close_matches
+
+        names = [flag.name for flag in flags]
+        near = [each for each in names if name and each.startswith(name)] or get_close_matches(name[:99], names, 1, 0.7)
+        guess = f" Did you mean -{' or -'.join(near)}?" if near else ""
+        raise FallowError(f"{self.name} has no flag -{name}.{guess} `{self.name} -help` lists the flags.")
+
     def help(self) -> str:
-        rows = [
-            (" ".join([", ".join(f"-{name}" for name in (flag.name, *flag.aliases)), *flag.values]), flag.help)
-            for flag in (*self.flags, _HELP)
-        ]
-        width = max(len(usage) for usage, _ in rows)
-        lines = [f"  {usage:<{width}}  {text}" for usage, text in rows]
-        return "\n".join([f"Usage: {self.name} [flags] {self.operands}", "", self.summary, "", *lines])
+        from textwrap import TextWrapper
+
+        def fill(text: str, start: str = "") -> str:
+            return TextWrapper(_WIDTH, start, " " * len(start), break_on_hyphens=False).fill(text)
+
+        flags = (*self.flags, _HELP, _VERSION)
+        column = max(len(flag.usage) for flag in flags if len(flag.usage) <= _FLAG_COLUMN) + 4
+        rows = []
+        for flag in flags:
+            start = f"  {flag.usage}  "
+            if len(start) > column:
+                rows.append(start.rstrip())
+                start = ""
+            rows.append(fill(flag.help, start.ljust(column)))
+        ending = [*filter(None, self.details.split("\n\n")), "A flag may be shortened as in HTCondor."]
+        return "\n\n".join(
+            [
+                f"Usage: {self.name} [flags] {self.operands}".rstrip(),
+                fill(self.summary),
+                "\n".join(["Flags:", *rows]),
+                *(text if text.startswith(" ") else fill(text) for text in ending),
+            ]
+        )
 
 
 def _is_flag(word: str) -> bool:
-    return word.startswith("-") and word != "-"
+    """A negative number is a word, as in `condor_prio -5 12`."""
+    return word.startswith("-") and word != "-" and word[1] not in "0123456789.("

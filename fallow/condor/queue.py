@@ -13,6 +13,7 @@ from fallow.client.naming import selection_of
 from fallow.client.pool import find_pool
 from fallow.command import one_line
 from fallow.condor import printing
+from fallow.condor.columns import job_id
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.condor.selecting import CONSTRAINT, constraint_of
 from fallow.wire import api
@@ -36,7 +37,6 @@ _COMMAND = Command(
         Flag("run", 1, "running jobs, and where they are"),
         Flag("hold", 2, "held jobs, and why", aliases=("held",)),
         Flag("idle", 2, "idle jobs"),
-        Flag("wide", 1, "accepted: lines are never cut"),
         *printing.FLAGS,
     ),
 )
@@ -103,7 +103,7 @@ def _date(when: float) -> str:
 
 
 def _start(job: JobView) -> str:
-    return f"{printing.job_id(job.cluster, job.proc)} {job.owner:<14}"
+    return f"{job_id(job.cluster, job.proc)} {job.owner:<14}"
 
 
 def _timed(job: JobView) -> str:

@@ -27,7 +27,6 @@ _COMMAND = Command(
         Flag("total", 1, "only the totals"),
         Flag("available", 2, "only slots that can take a job"),
         Flag("startd", 4, "machines' slots (the default)"),
-        Flag("wide", 1, "accepted: lines are never cut"),
         *printing.FLAGS,
     ),
 )
