@@ -1,68 +1,37 @@
 """Tells a user how jobs would fare in this pool, for advice at submit."""
 
-from collections.abc import Iterator
 from http import HTTPStatus
 from statistics import median_low
-from typing import NamedTuple
 
 from fallow.classad import ClassAd, ClassAdSyntaxError
 from fallow.classad.limits import Meter
 from fallow.moment import Moment
 from fallow.wire.ads import unpack
 from fallow.wire.inquiry import Answer, Candidate, Chances, Prognosis, Question, Risk
+from manager.decide.addresses import Addressing
 from manager.decide.fleet import Fleet
 from manager.decide.unmet import unmet
 from manager.refusal import Refusal
+from manager.register import Register
 from manager.store import Store
 from manager.views import Steps
 
-_FORGOTTEN_AFTER = 90 * 86400
-_STORED_EVERY = 3600
 _MOST_UNMET = 3
 """Each takes a pass over all machines, and more would add little."""
 _SHORT = 1800
 """Seconds. A job that is shorter loses little by starting again."""
 
 
-class _Known(NamedTuple):
-    stored: float
-    ad: ClassAd
-    """Without jobs."""
-    advertised: ClassAd | None = None
-
-
 class Inquiries:
-    def __init__(self, store: Store, fleet: Fleet) -> None:
-        self._store, self._fleet = store, fleet
-        self._known = {machine: _Known(*row) for machine, row in store.machine_ads.all().items()}
-
-    def note_machines(self, now: Moment) -> None:
-        """Call it before the fleet forgets those that have gone."""
-        for machine in self._fleet.machines.values():
-            known = self._known.get(machine.id)
-            if not machine.total.cpus or (known and known.advertised is machine.ad):
-                continue
-            ad, stored = machine.emptied().ad, known.stored if known and known.advertised else 0.0
-            if not known or now.wall - stored > _STORED_EVERY or _outline(ad) != _outline(known.ad):
-                self._store.machine_ads.put(machine.id, stored := now.wall, ad)
-            self._known[machine.id] = _Known(stored, ad, machine.ad)
-        for identity in [each for each, known in self._known.items() if now.wall - known.stored > _FORGOTTEN_AFTER]:
-            del self._known[identity]
-            self._store.machine_ads.remove(identity)
-
-    def machines(self, now: Moment) -> Iterator[tuple[float, ClassAd]]:
-        """When each was last seen, and its ad."""
-        for identity, known in self._known.items():
-            machine = self._fleet.machines.get(identity)
-            yield now.wall if machine and machine.lost_at is None else known.stored, known.ad
+    def __init__(
+        self, store: Store, fleet: Fleet, register: Register | None = None, mail: Addressing | None = None
+    ) -> None:
+        self._store, self._fleet, self._mail = store, fleet, mail or Addressing()
+        self._register = register or Register(store, fleet)
+        self.note_machines, self.machines = self._register.note_machines, self._register.sightings
 
     def answer(self, user: str, question: Question, now: Moment) -> Steps[Answer]:
-        fresh = {  # those that have advertised since the last tick
-            identity: machine.emptied().ad
-            for identity, machine in self._fleet.machines.items()
-            if machine.total.cpus and not ((known := self._known.get(identity)) and known.advertised is machine.ad)
-        }
-        machines = list(({identity: known.ad for identity, known in self._known.items()} | fresh).values())
+        machines = list(self._register.ads().values())
         jobs: list[Prognosis] = []
         meter = Meter()
         for candidate in question.jobs:
@@ -91,10 +60,6 @@ class Inquiries:
             return None
         prospect = self._fleet.forecast.prospect(seconds)
         return Risk(seconds, Chances(*prospect) if prospect else None)
-
-
-def _outline(ad: ClassAd) -> tuple[object, ...]:
-    return len(ad), ad.get("Cpus"), ad.get("Memory")
 
 
 def _as_queued(candidate: Candidate, user: str, now: Moment) -> ClassAd:

@@ -41,6 +41,9 @@ class Clause:
         names = {name for scope, name in mentions(expression) if scope == "target" or (not scope and name not in job)}
         self.attribute = names.pop() if len(names) == 1 else None
         """The machines' attribute that it reads, if there is just one."""
+        request = f"Request{self.attribute}"
+        self.request = request if str(expression).lower() == f"TARGET.{self.attribute} >= {request}".lower() else None
+        """The job's attribute, if all that the clause says is that a machine must have as much."""
 
     def holds(self, machine: ClassAd, now: float, meter: Meter) -> bool:
         return is_true(self._job.evaluate("Requirements", machine, now=now, meter=meter))

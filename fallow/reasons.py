@@ -1,0 +1,246 @@
+"""Why a job is where it is, in plain words. The text holds what users wrote, so whoever shows it must escape it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fallow.durations import span
+from fallow.wire.jobs import Hold, HoldCode, SystemHold
+from fallow.wire.why import Amendment, Analysis, Condition, Group, Line, Obstacle, Remedy, Situation, Why
+
+_LONGEST_CLAUSE = 200
+_MOST_CONDITIONS = 6
+_OBSTACLES = {
+    Obstacle.REQUIREMENTS: ("does not meet its requirements", "do not meet its requirements"),
+    Obstacle.REFUSES: ("refuses it by START", "refuse it by START"),
+    Obstacle.ABSENT: ("is switched off or out of contact", "are switched off or out of contact"),
+    Obstacle.OFF: ("was turned off by an admin", "were turned off by an admin"),
+    Obstacle.DRAINING: ("is drained by an admin", "are drained by an admin"),
+    Obstacle.BENCHED: ("is benched, because jobs fail on it", "are benched, because jobs fail on them"),
+    Obstacle.SET_ASIDE: ("is set aside by its owner", "are set aside by their owners"),
+    Obstacle.OWNER: ("has its owner present", "have their owners present"),
+    Obstacle.FULL_OF_OTHERS: ("is busy with other users' jobs", "are busy with other users' jobs"),
+    Obstacle.FULL_OF_OWN: ("is busy with the same user's jobs", "are busy with the same user's jobs"),
+    Obstacle.RESTING: ("rests for up to a minute after a failed start", "rest for up to a minute after a failed start"),
+    Obstacle.RISKY: ("is free, but unlikely to stay so", "are free, but unlikely to stay so"),
+    Obstacle.NONE: ("is free for it", "are free for it"),
+}
+_WAITS = (
+    ((Obstacle.NONE, Obstacle.RESTING), "a machine is free, and it is about to be matched"),
+    ((Obstacle.RISKY,), "the free machines are unlikely to stay free until it ends"),
+    ((Obstacle.FULL_OF_OTHERS, Obstacle.FULL_OF_OWN), "the available machines that suit it are busy with jobs"),
+    ((Obstacle.OWNER, Obstacle.SET_ASIDE), "the machines that suit it are with their owners"),
+    ((Obstacle.OFF, Obstacle.DRAINING, Obstacle.BENCHED), "the machines that suit it are out of service"),
+    ((Obstacle.ABSENT,), "the machines that suit it are switched off or out of contact"),
+    ((Obstacle.REFUSES,), "the machines that suit it refuse it"),
+    ((Obstacle.REQUIREMENTS,), "no machine meets its requirements"),
+)
+"""The first with a machine is the headline."""
+_SITUATIONS = {
+    Situation.WAITING: ("Job {job} has waited for {time}: {wait}.",),
+    Situation.AWAITING_COURIER: (
+        "Job {job} runs on the machine that it was submitted from, and waits for the courier there to start it.",
+    ),
+    Situation.STOPPING: ("Job {job} waits until its earlier attempt has left {machine}.",),
+    Situation.STARTING: ("Job {job} is starting on {machine}.",),
+    Situation.RUNNING: ("Job {job} has been running on {machine} for {time}.",),
+    Situation.PAUSED: (
+        "Job {job} is paused, because the owner of {machine} is using it.",
+        "It goes on once the owner has left. If that takes too long, it {resumes} on the next free machine.",
+    ),
+    Situation.SUSPENDED: (
+        "Job {job} is suspended on {machine}, because its user or an admin asked for that.",
+        "`condor_continue {job}` lets it go on.",
+    ),
+    Situation.LEAVING: ("Job {job} is being evicted from {machine}. It then goes back to the queue.",),
+    Situation.OUT_OF_CONTACT: (
+        "Job {job} is on {machine}, which has been out of contact for {silence}. It may still be running.",
+        "Unless that machine is back within {lease}, the job {resumes} on another.",
+    ),
+    Situation.HELD: ("Job {job} has been held for {time}: {hold}",),
+    Situation.UNDELIVERED: ("Job {job} {exit} on {machine} {time} ago, and its results await delivery.",),
+    Situation.SUCCEEDED: ("Job {job} is over: it {exit} on {machine} {time} ago.",),
+    Situation.FAILED: ("Job {job} failed: it {exit} on {machine} {time} ago.",),
+    Situation.REMOVED: ("Job {job} was removed {time} ago.",),
+}
+_WITHOUT_COURIER = {
+    Situation.AWAITING_COURIER: "That courier is not in touch. Any `fallow` command on that machine revives it.",
+    Situation.UNDELIVERED: "The courier that delivers them is not in touch. Any `fallow` command on the machine of the "
+    "submit revives it, or `fallow fetch {cluster}` brings them here. They do not expire.",
+}
+_RELEASE = "`fallow release {job}` lets it run."
+_RESUBMIT = "Mend the submit file and submit it again. `fallow rm {job}` removes this one."
+_HOLDS: dict[int, str] = {
+    HoldCode.USER: _RELEASE,
+    HoldCode.SUBMITTED_ON_HOLD: _RELEASE,
+    HoldCode.BAD_JOB: _RESUBMIT,
+    HoldCode.CANNOT_START: _RESUBMIT,
+    HoldCode.INPUT: _RESUBMIT,
+    HoldCode.OUTPUT: "Once the cause is put right, `fallow release {job}` tries again.",
+    HoldCode.OUT_OF_RESOURCES: "Ask for more, as with `condor_qedit {job} RequestMemory MIB` or `RequestDisk KIB`, and "
+    "then run `fallow release {job}`.",
+}
+
+
+class Section(NamedTuple):
+    text: str
+    points: tuple[str, ...] = ()
+    """A list that the text introduces."""
+
+
+def explain(why: Why) -> list[Section]:
+    """The first section is the answer in one sentence. Backticks mark code."""
+    sections = [Section(each) for each in _state(why)]
+    if why.jobs > 1:
+        rest = why.jobs - sum(each.last - each.first + 1 for each in why.ranges)
+        named = ", ".join(map(str, why.ranges)) + f" and {rest:,} more" * (rest > 0)
+        differ = "" if why.alike else " Their needs differ, and the figures are for the first."
+        sections.insert(1, Section(f"It is one of {why.jobs:,} such jobs: {named}.{differ}"))
+    if why.analysis and why.situation is Situation.WAITING:
+        sections += _machines(why.analysis)
+        sections += _line(why.line) if why.line else ()
+        sections += _changes(why, why.analysis)
+    return sections
+
+
+def _state(why: Why) -> list[str]:
+    job, situation = why.job, why.situation
+    sentences = list(_SITUATIONS[situation])
+    if situation is Situation.WAITING and job.attempts:
+        sentences.append("It has been started {attempts}, last on {machine}. It {resumes}.")
+    if job.hold and situation is Situation.HELD:
+        sentences += _after_hold(job.hold)
+    if why.courier_away and situation in _WITHOUT_COURIER:
+        sentences.append(_WITHOUT_COURIER[situation])
+    facts = {
+        "job": job.id,
+        "cluster": job.cluster,
+        "time": span(why.time - job.since),
+        "machine": (job.slot or "").partition("@")[2] or "the machine that it was submitted from",
+        "resumes": "goes on from its last checkpoint" if job.saved_at else "starts again",
+        "attempts": _count(job.attempts, "time"),
+        "wait": _wait(why.analysis),
+        "silence": span(why.time - (job.out_of_contact_since or why.time)),
+        "lease": span(why.lease_left or 0),
+        "hold": job.hold and job.hold.reason,
+        "exit": job.exit,
+    }
+    return [sentence.format_map(facts) for sentence in sentences]
+
+
+def _after_hold(hold: Hold) -> list[str]:
+    """The pool's own holds name their remedies."""
+    if hold.code == HoldCode.SYSTEM_POLICY:
+        return ["`fallow release {job}` lets it run without the trial."] * (hold.subcode == SystemHold.TRIAL)
+    return [_HOLDS.get(hold.code, "`fallow release {job}` tries it again, and `fallow rm {job}` removes it.")]
+
+
+def _wait(analysis: Analysis | None) -> str:
+    if analysis and analysis.skipped and not analysis.machines:
+        return "its expressions cost too much to evaluate"
+    found = (words for obstacles, words in _WAITS if analysis and analysis.count(*obstacles))
+    return next(found, "no machine has joined the pool")
+
+
+def _machines(analysis: Analysis) -> Iterator[Section]:
+    if analysis.groups:
+        points = tuple(_group(group, analysis) for group in analysis.groups)
+        yield Section(f"Of {_count(analysis.machines, 'machine')}:", points)
+    if analysis.skipped:
+        yield Section(f"{_count(analysis.skipped, 'machine')} went untried, because its expressions cost so much.")
+    failed = [each for each in analysis.conditions if each.met_by < analysis.machines]
+    if failed := sorted(failed, key=lambda each: each.met_by)[:_MOST_CONDITIONS]:
+        yield Section("Its requirements:", tuple(_condition(each, analysis.machines) for each in failed))
+
+
+def _group(group: Group, analysis: Analysis) -> str:
+    words = f"{group.machines:,} {_OBSTACLES[group.obstacle][group.machines != 1]}"
+    if group.obstacle is Obstacle.REQUIREMENTS:
+        return words
+    if group.clause:
+        words += f" (most often {_code(group.clause)})" if group.machines > 1 else f" ({_code(group.clause)})"
+    if group.obstacle is Obstacle.RISKY and analysis.length:
+        words += f" for {span(analysis.length)}"
+    rest = group.machines - len(group.names)
+    return f"{words}: {', '.join(group.names)}" + f" and {rest:,} more" * (rest > 0)
+
+
+def _condition(condition: Condition, machines: int) -> str:
+    ruled_out, name, values = machines - condition.met_by, condition.attribute or "", condition.values
+    what = _code(condition.clause)
+    if condition.asked is not None:
+        what = f"Its request for {_amount(name, condition.asked)}"
+    words = f"{what} rules out {'all ' * (not condition.met_by and machines > 1)}{_count(ruled_out, 'machine')}"
+    if 0 < condition.only_obstacle < ruled_out:
+        words += f", {condition.only_obstacle:,} of them by itself"
+    if "MY.FailedOn" in condition.clause:
+        return f"It avoids {_count(ruled_out, 'machine')} on which it has failed, for up to an hour."
+    if "MY.LastCheckpointPlatform" in condition.clause:
+        return (
+            f"{_count(ruled_out, 'machine')} cannot restore its checkpoint. `fallow release --from-scratch` drops that."
+        )
+    if condition.passing:
+        return f"{words} for now."
+    if values and condition.asked is not None:
+        return f"{words}. The largest of those has {_amount(name, values[0])}."
+    if values:
+        return f"{words}, where {name} is {', '.join(_code(str(value)) for value in values)}."
+    guess = f" Did you mean `{condition.guess}`?" if condition.guess else ""
+    return f"{words}, where {name[:_LONGEST_CLAUSE]} has no value.{guess}" if name else f"{words}."
+
+
+def _line(line: Line) -> Iterator[Section]:
+    points = []
+    if line.users:
+        named = "; ".join(f"{each.user} ({_standing(each.priority, each.cpus)})" for each in line.rivals)
+        rest = line.users - len(line.rivals)
+        points.append(
+            f"by fair share, {named}{f' and {rest:,} more' * (rest > 0)}, "
+            f"against {line.owner.user}'s {_standing(line.owner.priority, line.owner.cpus)}"
+        )
+    if line.own_higher:
+        points.append(f"{_count(line.own_higher, 'job')} of {line.owner.user}'s with a higher priority")
+    if line.own_earlier:
+        points.append(f"{_count(line.own_earlier, 'earlier job')} of {line.owner.user}'s")
+    yield Section("Ahead of it:", tuple(points)) if points else Section("No job is ahead of it.")
+
+
+def _standing(priority: float, cpus: int) -> str:
+    return f"effective priority {priority:,.0f}, {_count(cpus, 'CPU')} in use"
+
+
+def _changes(why: Why, analysis: Analysis) -> Iterator[Section]:
+    points = list(map(remedy_in_words, analysis.remedies))
+    if risky := analysis.count(Obstacle.RISKY):
+        points.append(f"A job that keeps checkpoints need not pass up those {_count(risky, 'machine')}.")
+    if why.line and why.line.own_higher + why.line.own_earlier:
+        points.append(f"`condor_prio` can put it ahead of {why.job.owner}'s other jobs.")
+    if points:
+        yield Section("What would help:", tuple(points))
+
+
+def remedy_in_words(remedy: Remedy) -> str:
+    changes = " and ".join(map(_amendment, remedy.amendments))
+    now = "" if not remedy.free else ", free now" if remedy.free == remedy.fits else f", {remedy.free:,} of them now"
+    return f"{changes[0].upper()}{changes[1:]} would fit {_count(remedy.fits, 'machine')}{now}."
+
+
+def _amendment(amendment: Amendment) -> str:
+    if amendment.value is None:
+        return f"dropping {_code(amendment.clause)} from `requirements`"
+    if amendment.command == "requirements":
+        return f"requiring {_code(amendment.value)}, if the program can run there,"
+    return _code(f"{amendment.command} = {amendment.value}")
+
+
+def _amount(resource: str, amount: object) -> str:
+    if isinstance(amount, int) and resource.lower() in ("memory", "disk"):
+        return f"{amount if resource.lower() == 'memory' else -(-amount // 1024):,} MiB of {resource.lower()}"
+    return _count(amount, "CPU") if isinstance(amount, int) and resource.lower() == "cpus" else f"{amount} {resource}"
+
+
+def _code(text: str) -> str:
+    return f"`{text[:_LONGEST_CLAUSE]}{'...' * (len(text) > _LONGEST_CLAUSE)}`"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

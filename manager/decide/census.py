@@ -1,0 +1,143 @@
+"""What keeps a job from each machine, by the matcher's own test."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable
+from heapq import nsmallest
+from typing import NamedTuple
+
+from fallow.classad import ClassAd, is_true, parse
+from fallow.classad.limits import Meter
+from fallow.wire.why import Condition, Group, Obstacle
+from manager.decide.conditions import Clause, conjuncts
+from manager.decide.fleet import Machine
+from manager.decide.matching import fit
+
+MOST_STEPS = 3_000_000
+_NAMES_SHOWN = 8
+_REQUESTS = tuple(parse(f"TARGET.{name} >= Request{name}") for name in ("Cpus", "Memory", "Disk"))
+_NOBODY_THERE = {
+    **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 2**31),
+    **dict.fromkeys(("LoadAvg", "TotalLoadAvg", "CondorLoadAvg", "TotalCondorLoadAvg", "CpuBusyTime"), 0),
+    "CpuIsBusy": False,
+    "State": "Unclaimed",
+}
+
+
+class Entry(NamedTuple):
+    machine: Machine | None
+    """Unless it is out of contact."""
+    empty: ClassAd
+    failed: tuple[Clause, ...]
+    """When it is empty."""
+    obstacle: Obstacle
+    refusal: str | None = None
+
+
+def vacant(machine: Machine) -> Machine:
+    """As it would be once its jobs have ended and its owner has left."""
+    empty = machine.emptied()
+    empty.ad.update(_NOBODY_THERE)
+    return empty
+
+
+class Census:
+    def __init__(self, job: ClassAd, is_safe: Callable[[Machine], bool], now: float) -> None:
+        self.job, self.is_safe, self.now, self.meter = job, is_safe, now, Meter()
+        stated = conjuncts(job, "Requirements")
+        self.implied = [Clause(each, job) for each in _REQUESTS if str(each) not in map(str, stated)]
+        self.clauses = [*(Clause(each, job) for each in stated), *self.implied]
+        self.entries: list[Entry] = []
+
+    @property
+    def is_spent(self) -> bool:
+        return self.meter.steps > MOST_STEPS
+
+    def take(self, machines: Iterable[Machine | ClassAd]) -> Generator[None, None, None]:
+        """An ad stands for a machine that is out of contact. It pauses between machines."""
+        for each in machines:
+            if isinstance(each, ClassAd):
+                failed = tuple(clause for clause in self.failing(each) if clause.lasts(each))
+                entry = Entry(None, each, failed, Obstacle.REQUIREMENTS if failed else Obstacle.ABSENT)
+            else:
+                entry = self._entry(each)
+            if self.is_spent:
+                return
+            self.entries.append(entry)
+            yield
+
+    def failing(self, machine: ClassAd) -> tuple[Clause, ...]:
+        return tuple(each for each in self.clauses if not (self.is_spent or each.holds(machine, self.now, self.meter)))
+
+    def fits(self, job: ClassAd, machine: Machine) -> bool:
+        return fit(job, machine, self.now, self.meter) is not None
+
+    def _entry(self, machine: Machine) -> Entry:
+        empty = machine.emptied() if machine.slots else machine
+        if machine.open and self.fits(self.job, machine):
+            return Entry(machine, empty.ad, (), Obstacle.NONE if self.is_safe(machine) else Obstacle.RISKY)
+        failed = self.failing(empty.ad)
+        if failed and (machine.available or any(clause.lasts(empty.ad) for clause in failed)):
+            return Entry(machine, empty.ad, failed, Obstacle.REQUIREMENTS)
+        if machine.available and self.fits(self.job, empty):
+            return Entry(machine, empty.ad, (), _withdrawn(machine) or self._occupied(machine))
+        later = vacant(machine).ad
+        if not is_true(later.evaluate("Start", self.job, now=self.now, meter=self.meter)):
+            return Entry(machine, empty.ad, failed, Obstacle.REFUSES, self._refusal(later))
+        kept = Obstacle.SET_ASIDE if machine.ad.get("OwnerAllowsStart") is False else Obstacle.OWNER
+        return Entry(machine, empty.ad, failed, _withdrawn(machine) or kept)
+
+    def _occupied(self, machine: Machine) -> Obstacle:
+        if machine.rest_left > 0:
+            return Obstacle.RESTING
+        own = all(slot.owner == self.job.get("Owner") for slot in machine.slots.values())
+        return Obstacle.FULL_OF_OWN if own else Obstacle.FULL_OF_OTHERS
+
+    def _refusal(self, machine: ClassAd) -> str | None:
+        parts = conjuncts(machine, "Start")
+        for part in parts:
+            machine["Start"] = part
+            if self.is_spent or not is_true(machine.evaluate("Start", self.job, now=self.now, meter=self.meter)):
+                return part.source
+        return None
+
+    def groups(self) -> tuple[Group, ...]:
+        found: dict[Obstacle, list[Entry]] = {obstacle: [] for obstacle in Obstacle}
+        for entry in self.entries:
+            found[entry.obstacle].append(entry)
+        return tuple(_group(obstacle, entries) for obstacle, entries in found.items() if entries)
+
+    def conditions(self) -> Generator[None, None, tuple[Condition, ...]]:
+        found = []
+        for clause in self.clauses:
+            failing = [entry for entry in self.entries if clause in entry.failed]
+            if failing or clause not in self.implied:
+                found.append(self._condition(clause, failing))
+            yield
+        return tuple(found)
+
+    def _condition(self, clause: Clause, failing: list[Entry]) -> Condition:
+        lasts = not failing or clause.lasts(failing[0].empty)
+        # What changes by the moment tells of people's doings, so it is not shown.
+        offered = clause.offered([entry.empty for entry in failing] if lasts else [], self.now)
+        asked = clause.request and self.job.evaluate(clause.request, now=self.now)
+        return Condition(
+            str(clause.expression),
+            len(self.entries) - len(failing),
+            sum(len(entry.failed) == 1 for entry in failing),
+            clause in self.implied,
+            *offered,
+            passing=not lasts,
+            asked=asked if type(asked) is int else None,
+        )
+
+
+def _withdrawn(machine: Machine) -> Obstacle | None:
+    if machine.ad.get("State") == "Drained":
+        return Obstacle.OFF if machine.ad.get("SwitchedOff") is True else Obstacle.DRAINING
+    return Obstacle.BENCHED if machine.benched else None
+
+
+def _group(obstacle: Obstacle, entries: list[Entry]) -> Group:
+    names = nsmallest(_NAMES_SHOWN, (str(entry.empty.get("Machine")) for entry in entries))
+    [(refusal, _)] = Counter(entry.refusal for entry in entries).most_common(1)
+    return Group(obstacle, len(entries), tuple(names), refusal)

@@ -1,0 +1,109 @@
+"""The smallest changes to a job that would let it run. Each has passed the matcher's own test."""
+
+from collections.abc import Generator
+from itertools import islice
+
+from fallow.classad import ClassAd, parse, unparse
+from fallow.wire.why import Amendment, Obstacle, Remedy
+from manager.decide.census import Census, vacant
+from manager.decide.conditions import Clause
+from manager.decide.fleet import Machine
+
+_OFFERED, _TRIED = 2, 6
+_HOPELESS = frozenset({Obstacle.REQUIREMENTS, Obstacle.REFUSES, Obstacle.ABSENT})
+_UNITS = {"memory": (("GB", 1 << 10), ("MB", 1)), "disk": (("GB", 1 << 20), ("MB", 1 << 10), ("KB", 1))}
+_PLATFORM = ("arch", "opsys")
+_COMMANDS = {
+    "TARGET.HasCheckpointing": ("checkpoint", "false"),
+    "TARGET.FileSystemDomain == MY.FileSystemDomain": ("should_transfer_files", "YES"),
+    "stringListMember(MY.Owner,TARGET.InPlaceUsers)": ("should_transfer_files", "YES"),
+}
+"""The clauses that a command adds, and what takes them away."""
+_OF_THE_POOL = ("MY.LastCheckpointPlatform", "MY.FailedOn", "TARGET.HasFileTransfer")
+"""Marks of the clauses that no submit file can take away."""
+
+
+def remedies(census: Census) -> Generator[None, None, tuple[Remedy, ...]]:
+    """A job that some machine in contact would take later is offered only what would start it now."""
+    if any(entry.obstacle is Obstacle.NONE for entry in census.entries):
+        return ()
+    hopeless = all(entry.obstacle in _HOPELESS for entry in census.entries)
+    machines = [entry.machine for entry in census.entries if entry.machine]
+    near: dict[tuple[Clause, ...], list[ClassAd]] = {}
+    for machine in machines:
+        if hopeless or (machine.open and census.is_safe(machine)):
+            ad = vacant(machine).ad if hopeless else machine.ad
+            accepts = ad.evaluate("Start", census.job, now=census.now, meter=census.meter) is True
+            if (failed := census.failing(ad)) and (accepts or any(clause.request for clause in failed)):
+                near.setdefault(failed, []).append(ad)
+        yield
+    offers = [failed for failed in near if all(_can_change(clause, hopeless) for clause in failed)]
+    offers.sort(key=lambda failed: (sum(map(_cost, failed)), -len(near[failed])))
+    found: dict[tuple[Clause, ...], Remedy] = {}
+    for failed in islice(offers, _TRIED):
+        if len(found) < _OFFERED and not any(set(smaller) <= set(failed) for smaller in found):
+            remedy = yield from _tried(census, failed, _largest(near[failed], failed, census.now), machines)
+            if not census.is_spent and (remedy.fits if hopeless else remedy.free):
+                found[failed] = remedy
+    return tuple(found.values())
+
+
+def _is_platform(clause: Clause) -> bool:
+    return (clause.attribute or "").lower() in _PLATFORM
+
+
+def _can_change(clause: Clause, hopeless: bool) -> bool:
+    return not any(mark in str(clause.expression) for mark in _OF_THE_POOL) and (hopeless or not _is_platform(clause))
+
+
+def _cost(clause: Clause) -> int:
+    return 2 if clause.request else 7 if _is_platform(clause) else 3
+
+
+def _amount(machine: ClassAd, clause: Clause, now: float) -> int:
+    amount = machine.evaluate(clause.attribute or "", now=now)
+    return amount if type(amount) is int and clause.request else 0
+
+
+def _largest(machines: list[ClassAd], failed: tuple[Clause, ...], now: float) -> ClassAd:
+    return max(machines, key=lambda machine: [_amount(machine, clause, now) for clause in failed])
+
+
+def _tried(
+    census: Census, failed: tuple[Clause, ...], model: ClassAd, machines: list[Machine]
+) -> Generator[None, None, Remedy]:
+    """Change the job as little as makes it suit the model."""
+    job, amendments = census.job.copy(), {}
+    kept = {clause: clause.expression.source for clause in census.clauses if clause not in census.implied}
+    for clause in failed:
+        text, name = str(clause.expression), (clause.attribute or "").lower()
+        value: str | None
+        if clause.request:
+            job[clause.request], value = _rounded(_amount(model, clause, census.now), name)
+            command = f"request_{name}"
+            if not job[clause.request]:
+                kept.pop(clause, None)
+        elif _is_platform(clause):
+            kept[clause] = f"TARGET.{clause.attribute} == {unparse(model.evaluate(name, now=census.now))}"
+            command, value = "requirements", kept[clause]
+        else:
+            del kept[clause]
+            command, value = _COMMANDS.get(text, ("requirements", None))
+        amendments[command, value or text] = Amendment(command, value, text)
+    job["Requirements"] = parse(" && ".join(f"({each})" for each in kept.values()) or "true")
+    fits = free = 0
+    for machine in machines:
+        if census.is_spent:
+            break
+        at_once = machine.open and census.fits(job, machine) and census.is_safe(machine)
+        fits, free = fits + (at_once or census.fits(job, vacant(machine))), free + at_once
+        yield
+    return Remedy(tuple(amendments.values()), fits, free)
+
+
+def _rounded(amount: int, resource: str) -> tuple[int, str]:
+    """Down to a figure that a person would write, giving up a tenth at most."""
+    for unit, size in _UNITS.get(resource, ()):
+        if amount and amount % size <= amount / 10:
+            return amount - amount % size, f"{amount // size}{unit}"
+    return amount, str(amount)

@@ -1,0 +1,199 @@
+"""Finds out why jobs are where they are. Jobs with the same story get one answer."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from itertools import islice
+
+from msgspec.structs import replace
+
+from fallow.classad import ClassAd, unparse
+from fallow.moment import Moment
+from fallow.wire.api import JobRange, Query, Selection
+from fallow.wire.jobs import IN_QUEUE, Activity, State
+from fallow.wire.why import Analysis, Ask, Line, Obstacle, Reasons, Rival, Situation, Why
+from manager.decide.census import Census
+from manager.decide.clusters import QueuedCluster, reach
+from manager.decide.fleet import Machine
+from manager.decide.lifecycle import Job
+from manager.decide.placement import Placer
+from manager.decide.remedies import remedies
+from manager.decide.waiting import Kind
+from manager.pool import Pool
+from manager.refusal import Refusal
+from manager.selecting import WHOLE
+from manager.store.jobs import Run
+from manager.views import Steps
+
+_MOST_ANSWERS = 12
+_MOST_RUNS = 50_000
+_KINDS_TOLD_APART = 3
+"""In one cluster."""
+_SHOWN = 5
+_PLAIN = {
+    State.HELD: Situation.HELD,
+    State.FINISHED: Situation.UNDELIVERED,
+    State.SUCCEEDED: Situation.SUCCEEDED,
+    State.FAILED: Situation.FAILED,
+    State.REMOVED: Situation.REMOVED,
+}
+_ACTIVITIES = {
+    None: Situation.STARTING,
+    Activity.BUSY: Situation.RUNNING,
+    Activity.RETIRING: Situation.RUNNING,
+    Activity.SUSPENDED: Situation.PAUSED,
+    Activity.VACATING: Situation.LEAVING,
+    Activity.KILLING: Situation.LEAVING,
+}
+
+
+@dataclass
+class _Story:
+    situation: Situation
+    ranges: list[JobRange] = field(default_factory=list)
+    jobs: int = 0
+    alike: bool = True
+    is_stuck: bool = False
+
+    def add(self, cluster: int, first: int, last: int) -> None:
+        self.jobs += last - first + 1
+        if self.ranges and (self.ranges[-1].cluster, self.ranges[-1].last + 1) == (cluster, first):
+            self.ranges[-1] = replace(self.ranges[-1], last=last)
+        elif len(self.ranges) < _SHOWN:
+            self.ranges.append(JobRange(cluster, first, last))
+
+
+def why(pool: Pool, user: str, cluster: int, proc: int, now: Moment, *, always_analyse: bool = False) -> Steps[Why]:
+    """Of one job, in the queue or in the history, as this user may see it."""
+    queued, job = pool.queue.cluster(cluster), None
+    selection = Selection((JobRange(cluster, proc, proc),))
+    views = (yield from pool.views.page(user, Query(selection), now)).jobs
+    search = pool.views.search(user, selection)
+    if queued and views:
+        job = next((run.job for run in search.runs(queued, [(proc, proc)], now.wall) if run), None)
+    if queued is None or job is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"There is no job {cluster}.{proc}.")
+    if job.state is not views[0].state:
+        return (yield from why(pool, user, cluster, proc, now, always_analyse=always_analyse))
+    situation, running = _situation(pool, queued, proc, job), pool.dispatch.slot_of(cluster, proc, job)
+    found = Why(
+        views[0],
+        situation,
+        now.wall,
+        ranges=selection.jobs,
+        courier_away=job.state in IN_QUEUE and pool.deliveries.is_away(queued.courier, now),
+        lease_left=running[0].lease_left if running and situation is Situation.OUT_OF_CONTACT else None,
+    )
+    if situation is not Situation.WAITING and not (always_analyse and job.state in IN_QUEUE):
+        return found
+    ad, kind = search.ad(queued, proc, job), pool.queue.waiting.kind_of(cluster, proc)
+    analysis = yield from _analysis(pool, ad, kind, now)
+    if situation is Situation.WAITING and analysis.count(Obstacle.REQUIREMENTS, Obstacle.REFUSES) < analysis.machines:
+        found = replace(found, line=(yield from _line(pool, queued, proc, ad, now)))
+    return replace(found, analysis=analysis)
+
+
+def reasons(pool: Pool, user: str, ask: Ask, now: Moment) -> Steps[Reasons]:
+    """What most needs attention comes first."""
+    search, stories = pool.views.search(user, ask.selection), dict[Hashable, _Story]()
+    total = 0
+    for number, ranges in search.named().items():
+        if (cluster := search.cluster(number)) is None:
+            continue
+        runs = []
+        for run in islice(search.runs(cluster, ranges, now.wall), _MOST_RUNS):
+            runs += [run] if run else []
+            yield
+        is_whole = ranges == WHOLE and ask.selection.constraint is None
+        total += sum(cluster.tally[each] for each in ask.selection.states) if is_whole else sum(r.size for r in runs)
+        yield from _sort(pool, cluster, runs, stories)
+    order = list(Situation)
+    whys: list[Why] = []
+    for story in sorted(stories.values(), key=lambda each: (order.index(each.situation), not each.is_stuck)):
+        if len(whys) < _MOST_ANSWERS:
+            first = story.ranges[0]
+            found = yield from why(pool, user, first.cluster, first.first, now, always_analyse=ask.always_analyse)
+            if found.situation is story.situation:
+                found = replace(found, jobs=story.jobs, ranges=tuple(story.ranges), alike=story.alike)
+            whys.append(found)
+    return Reasons(tuple(whys), max(total - sum(each.jobs for each in whys), 0))
+
+
+def _sort(pool: Pool, cluster: QueuedCluster, runs: list[Run], stories: dict[Hashable, _Story]) -> Steps[None]:
+    waiting: list[tuple[int, int, Kind | None]] = []
+    for run in runs:
+        situation = _situation(pool, cluster, run.first, run.job)
+        if situation is Situation.WAITING:
+            for stretch in _kinds_in(pool, cluster, run):
+                waiting.append(stretch)
+                yield
+        else:
+            hold, is_paused = run.job.hold, situation in (Situation.PAUSED, Situation.OUT_OF_CONTACT)
+            key = situation, cluster.owner, hold, run.job.exit, is_paused and run.job.machine
+            stories.setdefault(key, _Story(situation)).add(cluster.id, run.first, run.last)
+        yield
+    are_few = len({kind for _, _, kind in waiting}) <= _KINDS_TOLD_APART
+    for first, last, kind in waiting:
+        alike, is_stuck = are_few and kind is not None, kind in pool.queue.waiting.dormant
+        likeness = kind if alike else (cluster.id, is_stuck)
+        story = stories.setdefault(likeness, _Story(Situation.WAITING, alike=alike, is_stuck=is_stuck))
+        story.add(cluster.id, first, last)
+        yield
+
+
+def _kinds_in(pool: Pool, cluster: QueuedCluster, run: Run) -> Iterator[tuple[int, int, Kind | None]]:
+    """Jobs beyond those that matching has looked at have no kind yet."""
+    first = run.first
+    while first <= run.last:
+        kind = pool.queue.waiting.kind_of(cluster.id, first)
+        last = min(cluster.alike(first, set(map(str.lower, kind.ad))).stop - 1, run.last) if kind else run.last
+        yield first, last, kind
+        first = last + 1
+
+
+def _situation(pool: Pool, cluster: QueuedCluster, proc: int, job: Job) -> Situation:
+    if job.state in _PLAIN:
+        return _PLAIN[job.state]
+    if job.state is State.IDLE:
+        return Situation.WAITING if job.is_waiting else Situation.STOPPING
+    running = pool.dispatch.slot_of(cluster.id, proc, job)
+    return Situation.OUT_OF_CONTACT if running and running[0].lost_at is not None else _ACTIVITIES[job.activity]
+
+
+def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps[Analysis]:
+    fleet = pool.dispatch.fleet
+    placer = Placer(fleet.forecast, pool._rules.patience, now)
+    census = Census(job, lambda machine: not (kind and kind.size) or placer.is_safe(kind, machine), now.wall)
+    present = {identity: machine for identity, machine in fleet.machines.items() if machine.lost_at is None}
+    machines: dict[str, Machine | ClassAd] = {**pool.inquiries._register.ads(), **present}
+    yield from census.take(machines.values())
+    conditions, read = (yield from census.conditions()), reach(job, {"requirements"}) - {"requirements"}
+    return Analysis(
+        requirements=unparse(job.get("Requirements", False)),
+        attributes={name: unparse(job[name]) for name in sorted(job) if name.lower() in read},
+        groups=census.groups(),
+        conditions=conditions,
+        remedies=(yield from remedies(census)),
+        length=kind.length if kind else None,
+        skipped=len(machines) - len(census.entries),
+    )
+
+
+def _line(pool: Pool, cluster: QueuedCluster, proc: int, job: ClassAd, now: Moment) -> Steps[Line]:
+    priority = job.evaluate("JobPrio", now=0)
+    turn = -priority if type(priority) is int else 0, cluster.id, proc
+    higher = earlier = 0
+    owners = set()
+    for kind in list(pool.queue.waiting.awake):
+        owners.add(kind.owner)
+        for (rank, number, _), _, entry in list(kind.line) if kind.owner == cluster.owner else ():
+            if rank < turn[0]:
+                higher += max(entry.last - entry.first + 1, 0)
+            elif (rank, number) <= turn[:2]:
+                last = entry.last if number < cluster.id else min(entry.last, proc - 1)
+                earlier += max(last - entry.first + 1, 0)
+            yield
+    shares = pool.dispatch.shares
+    ahead = [each for each in shares.in_order(owners) if shares.load(each) < shares.load(cluster.owner)]
+    own, *rivals = (Rival(each, shares.in_use(each), shares.priority(each)) for each in (cluster.owner, *ahead))
+    return Line(own, len(rivals), tuple(rivals[:_SHOWN]), higher, earlier)
