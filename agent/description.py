@@ -13,6 +13,7 @@ from fallow.classad import ClassAd, parse
 from fallow.config import Config, detected, settings
 from fallow.config.slot_ad import slot_attributes
 from fallow.errors import FallowError
+from fallow.wire.machine import OBEYS
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def describe(config: Config) -> Description:
             "FileSystemDomain": config.get(settings.FILESYSTEM_DOMAIN),
             "UidDomain": config.get(settings.UID_DOMAIN),
             "HasFileTransfer": True,
+            OBEYS: True,
             **dict.fromkeys(("Cpus", "TotalCpus", "TotalSlotCpus"), cpus),
             **dict.fromkeys(("Memory", "TotalMemory", "TotalSlotMemory"), memory),
             **dict.fromkeys(("GPUs", "TotalGPUs"), 0),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agent.ledger import Ledger
 from agent.runner.guest import REFUSED, Guest, House
 from agent.runner.keeper.protocol import Report, Status, Verb
-from agent.runner.sandbox import AttemptFolder, Record
+from agent.runner.sandbox import AttemptFolder, Record, Told
 from fallow.storage import remove_tree
 from fallow.wire.files import Contents
 from fallow.wire.machine import Ended, Exited, Start
@@ -52,7 +52,7 @@ class Guests:
             folder = AttemptFolder(path)
             if record := folder.read(Record):
                 guest = Guest(self._house, record, folder, folder.read(Ended))
-                guest.status = Status(guest.name)
+                guest.status, guest.told = Status(guest.name), folder.read(Told) or Told()
                 self._admit(guest, None)
             else:
                 await _remove(folder)

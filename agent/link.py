@@ -20,7 +20,7 @@ from fallow.wire import machine
 from fallow.wire.api import AUTHORITY_PATH
 from fallow.wire.files import CHUNK
 from fallow.wire.jobs import Attempt
-from fallow.wire.machine import FromAgent, Rejected, ToAgent
+from fallow.wire.machine import Answer, FromAgent, Rejected, ToAgent
 from fallow.wire.tickets import Address
 from fallow.wire.tls import MANAGER_NAME
 
@@ -38,7 +38,7 @@ class Link:
         self._http = aiohttp.ClientSession(
             f"https://{address}", connector=aiohttp.TCPConnector(ssl=context, limit=_TRANSFERS + 1), timeout=_TIMEOUT
         )
-        self._outgoing: list[FromAgent] = []
+        self._outgoing: list[FromAgent | Answer] = []
         self._has_outgoing = asyncio.Event()
         self._up = asyncio.Event()
         self._down = asyncio.Event()
@@ -115,7 +115,7 @@ class Link:
                 for frame in machine.frames(messages):
                     await socket.send_bytes(frame)
 
-    def send(self, message: FromAgent) -> None:
+    def send(self, message: FromAgent | Answer) -> None:
         """Dropped if there is no connection: each new one starts by saying how everything stands."""
         if self._up.is_set():
             self._outgoing.append(message)

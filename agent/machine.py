@@ -15,6 +15,7 @@ from agent.description import Description
 from agent.guests import Guests
 from agent.idle.senses import Senses
 from agent.policy import owner
+from agent.policy.standing import Standing
 from agent.runner.guest import Guest, House
 from agent.runner.keeper.protocol import Report
 from agent.runner.launch import would_run_in_place
@@ -22,10 +23,12 @@ from agent.wishes import Wishes
 from fallow import clock
 from fallow.moment import Moment
 from fallow.policy.machine import MachineState
+from fallow.policy.slot import Dismissal, has_retired
 from fallow.wire import PROTOCOL
 from fallow.wire.ads import pack
+from fallow.wire.control import Haste
 from fallow.wire.jobs import Activity, Resources
-from fallow.wire.machine import Advert, Forget, Hello, Kept, Start, Stop, ToAgent
+from fallow.wire.machine import Advert, Forget, Hello, Kept, Start, Stop, Suspend, ToAgent, Vacate
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Machine:
         self.choices = wishes.choices
         """As far as the admin allows them."""
         self.verdict = owner.Verdict()
+        self.standing = Standing()
         self.on_review: Callable[[], None] = lambda: None
         self._in_place: list[str] = []
         self._found: Mapping[str, object] = {}
@@ -66,9 +70,17 @@ class Machine:
         self._found = found
         self.state.ad = ad = self.house.description.ad.copy()
         ad.update(found)
-        ad.update({"InPlaceUsers": ",".join(self._in_place), **self.house.abilities()})
+        ad.update({"InPlaceUsers": ",".join(self._in_place), **self.house.abilities(), **self.standing.attributes()})
         self.apply_wishes()
         self.house.link.send(self._advert(clock.now()))
+
+    def stand(self, standing: Standing) -> None:
+        self.standing = standing
+        self.describe(self._found)
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(guest.holds_resources for guest in self.guests)
 
     def apply_wishes(self) -> None:
         self.choices = owner.allowed(self.wishes.choices, self.house.description.limits)
@@ -151,6 +163,8 @@ class Machine:
         self.verdict = owner.judge(self.choices, self.wishes.current, self.house.description.limits, scene)
         self.state.ad.update(self.verdict.attributes())
         self.state.refresh(presence, now)
+        if self.state.state == "Drained":
+            self.state.ad["Activity"] = "Idle" if self.is_empty else "Retiring"
         if self.state.state != before:
             log.info("The machine's state is %s", self.state.state)
         return now
@@ -163,11 +177,14 @@ class Machine:
             if guest.slot and guest.status
         ]
         owner.make_room(slots, self._total, self.state.ad["OwnerNeedsMemory"])
+        retired = bool(self.standing.drain) and all(has_retired(slot, self.state.ad, now) for slot, _, _ in slots)
+        closing = self.standing.dismissal(all_retired=retired)
         for guest in self.guests:
+            guest.closing = closing
             guest.review(self.state.ad, now, keeper_is_new=keeper_is_new)
         for guest in self.guests:
             guest.tell_progress(now)
-        at_work = any(slot.activity in (Activity.BUSY, Activity.RETIRING) for slot, _, _ in slots)
+        at_work = any(slot.shown in (Activity.BUSY, Activity.RETIRING) for slot, _, _ in slots)
         self.senses.keep_awake(at_work and self.choices.keep_awake)
         self.state.offer(self._free())
         if self.state.is_news(self._total, self.house.description.update_interval, now):
@@ -188,7 +205,7 @@ class Machine:
     def _advert(self, now: Moment) -> Advert:
         self.state.was_told(self._total, now)
         (ad := pack(self.state.ad)).values.pop("OwnerReason", None)  # it can name the owner's programs
-        return Advert(ad, self._total, self.state.state != "Owner")
+        return Advert(ad, self._total, self.state.state == "Unclaimed")
 
     def greet(self) -> None:
         now = self._refresh()
@@ -210,6 +227,13 @@ class Machine:
             case Stop(attempt) if guest := self.guests.get(str(attempt)):
                 guest.stop(may_save=message.may_save)
                 self.review()
+            case Vacate(attempt) if guest := self.guests.get(str(attempt)):
+                haste = Haste.FAST if message.fast else Haste.GRACEFUL if message.retire else Haste.QUICK
+                guest.dismiss(Dismissal(haste, message.reason))
+                self._review_one(guest, self._refresh())
+            case Suspend(attempt) if guest := self.guests.get(str(attempt)):
+                guest.suspend(suspended=message.suspended)
+                self._review_one(guest, self._refresh())
             case Kept(attempt) if guest := self.guests.get(str(attempt)):
                 guest.saver.hear(message)
             case Forget(attempt):
@@ -228,8 +252,11 @@ class Machine:
             self.senses.sample_load(report.cpu)
         now = self._refresh()
         for guest in self.guests.hear(report):
-            guest.review(self.state.ad, now)
-            guest.tell_progress(now)
+            self._review_one(guest, now)
+
+    def _review_one(self, guest: Guest, now: Moment) -> None:
+        guest.review(self.state.ad, now)
+        guest.tell_progress(now)
 
     def _meet_keeper(self, report: Report) -> None:
         self._keepers_cpu = report.cpu or 0.0

@@ -18,6 +18,7 @@ from agent.link import Link
 from agent.local.messages import FAILURE
 from agent.local.server import LocalServer
 from agent.machine import Machine
+from agent.orders import Orders
 from agent.runner.cache import InputCache
 from agent.runner.guest import House
 from agent.runner.keeper.accounts import GUESTS, Accounts
@@ -27,7 +28,7 @@ from fallow.command import printable
 from fallow.config import Config, load, settings
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import stop_signal
+from fallow.service import stop_signal, tune_logging
 from fallow.storage import claim
 from fallow.wire.tickets import Purpose, Ticket
 
@@ -77,6 +78,7 @@ async def _serve(config: Config, invitation: Path | None) -> None:
             keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts, tasks)
             machine = Machine(House(description, link, keeper, cache, accounts), senses, wishes, execute, tasks)
             setup = _Setup(machine, is_local=invitation is not None)
+            orders = Orders(machine, folder, setup.reload)
             setup.apply(config)
             asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, setup.reload)
             await machine.recover()
@@ -87,7 +89,9 @@ async def _serve(config: Config, invitation: Path | None) -> None:
                 keeper.keep_in_touch(),
                 wishes.keep_saved(),
                 LocalServer(machine, guest_uids, setup.diagnose).serve(run),
-                link.run(machine.greet, machine.hear),
+                orders.obey(),
+                orders.show_output(),
+                link.run(machine.greet, orders.hear),
             ):
                 tasks.create_task(work)
             await stop
@@ -109,6 +113,7 @@ class _Setup:
     def apply(self, config: Config) -> None:
         description, house = describe(config), self._machine.house
         scripts(config)  # so that a mistake there is found before anything has changed
+        tune_logging("agent", config)
         house.configure(config)
         self.cron.configure(config)
         for warning in (*description.warnings, *misspellings(config, description.ad)):
@@ -116,7 +121,8 @@ class _Setup:
         in_place = [host().user_name()] if self._is_local else _in_place(house.accounts)
         self._machine.configure(description, in_place, self.cron.attributes)
 
-    def reload(self) -> None:
+    def reload(self) -> str | None:
+        """What is wrong with the configuration, if anything is."""
         try:
             self.apply(load(SUBSYSTEM))
         except FallowError as error:
@@ -125,6 +131,7 @@ class _Setup:
         else:
             self._failure = None
             log.info("Read the configuration again")
+        return self._failure
 
     async def diagnose(self) -> list[Finding]:
         return [*await doctor.diagnose(self._machine, self._failure), *self.cron.checkup()]

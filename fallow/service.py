@@ -1,17 +1,29 @@
 """What the long-running parts have in common."""
 
+import contextlib
 import logging
 import os
+import shutil
 import signal
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fallow.command import printable
-from fallow.config import Config, salvage
+from fallow.config import Config, salvage, settings
 from fallow.config.detected import SYSTEM_LOCAL_DIR
+from fallow.errors import FallowError
 
 if TYPE_CHECKING:
     import asyncio
+
+commands = logging.getLogger("commands")
+"""A line for each request or message that a part receives, at the debug level: D_COMMAND."""
+
+_DEBUG_SETTINGS = {"manager": settings.MANAGER_DEBUG, "agent": settings.STARTD_DEBUG}
+_OUR_CODE = ("agent", "fallow", "manager")
+"""Libraries are left out of D_FULLDEBUG, as they may log what they send."""
+_LARGEST_SHARED_LOG = 4 << 20
 
 
 class _Formatter(logging.Formatter):
@@ -19,11 +31,47 @@ class _Formatter(logging.Formatter):
         return printable(super().format(record))
 
 
-def start_logging(part: str) -> None:
-    """Log to standard error, which whoever starts the part points at a file or the journal."""
-    handler = logging.StreamHandler()
+def start_logging(part: str, config: Config | None = None) -> None:
+    """Log to standard error, which whoever starts the part points at a file or the journal, or as `config` says."""
+    _log_to(logging.StreamHandler(), part)
+    if config is not None:
+        tune_logging(part, config)
+
+
+def tune_logging(part: str, config: Config) -> None:
+    """At the start and at each reload. If it fails, nothing has changed."""
+    words = [*config.get(settings.ALL_DEBUG), *config.get(_DEBUG_SETTINGS[part])]
+    flags = {flag.upper().partition(":")[0] for word in words for flag in word.split("|") if not flag.endswith(":0")}
+    folder = config.get(settings.LOG)
+    _log_to(_rotating(Path(folder) / f"{part}.log", config) if folder else logging.StreamHandler(), part)
+    for flag, loggers in (("D_COMMAND", [commands]), ("D_FULLDEBUG", map(logging.getLogger, _OUR_CODE))):
+        for logger in loggers:
+            logger.setLevel(logging.DEBUG if flags & {flag, "D_ALL", "D_ANY"} else logging.INFO)
+
+
+def _rotating(path: Path, config: Config) -> logging.Handler:
+    from logging.handlers import RotatingFileHandler
+
+    size, kept = config.get(settings.MAX_DEFAULT_LOG), config.get(settings.MAX_NUM_DEFAULT_LOG)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return RotatingFileHandler(path, maxBytes=size, backupCount=kept, encoding="utf-8")
+    except OSError as error:
+        raise FallowError(f"{config.origin('LOG')}: cannot write the log {path}: {error.strerror}.") from error
+
+
+def _log_to(handler: logging.Handler, part: str) -> None:
     handler.setFormatter(_Formatter(f"%(asctime)s {part} %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+
+
+def trim_log(path: Path) -> None:
+    """For a log that processes have open as their standard error, so that it cannot be renamed under them."""
+    with contextlib.suppress(OSError):
+        if path.stat().st_size > _LARGEST_SHARED_LOG:
+            with contextlib.suppress(OSError):  # a full disk is the more reason to go on
+                shutil.copyfile(path, f"{path}.1")
+            os.truncate(path, 0)
 
 
 def stop_signal() -> "asyncio.Future[None]":

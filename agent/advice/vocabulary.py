@@ -53,7 +53,7 @@ JOB = ClassAd(
 """The usual ones. A submit file can add any other."""
 
 CHOICES: dict[str, Sequence[int | str]] = {
-    "state": ("Owner", "Unclaimed", *dict.fromkeys(activity.state for activity in Activity)),
+    "state": ("Owner", "Unclaimed", "Drained", *dict.fromkeys(activity.state for activity in Activity)),
     "activity": ("Idle", *(activity.value for activity in Activity)),
     "clockday": range(7),
     "clockmin": range(24 * 60),

@@ -14,9 +14,11 @@ from fallow.classad import ClassAd
 from fallow.command import one_line
 from fallow.moment import Moment
 from fallow.wire.ads import pack
+from fallow.wire.jobs import Activity
 
 _PRIVATE = ("Environment", "Env", "Arguments", "Args")
 _LONGEST_NAME = 80
+_BY_USER = "suspended with condor_suspend"
 
 
 def status(machine: Machine) -> Status:
@@ -30,7 +32,8 @@ def status(machine: Machine) -> Status:
         Snoozed(_until(end, now.wall), current.kind is Kind.DRAIN) if current and end > now.wall else None,
         obstacle(ad, machine.choices, description.limits, why, now.wall),
         machine.house.link.is_up,
-        why,
+        why if any(guest.slot and guest.slot.activity is Activity.SUSPENDED for guest in machine.guests) else _BY_USER,
+        machine.standing.words,
     )
     return Status(
         mood=mood,
@@ -59,7 +62,7 @@ def _job(machine: Machine, guest: Guest, now: Moment) -> JobSummary:
         id=f"{start.claim.attempt.cluster}.{start.claim.attempt.proc}",
         owner=one_line(start.owner[:_LONGEST_NAME]),
         program=one_line(posixpath.basename(start.spec.executable)[:_LONGEST_NAME]),
-        activity=slot.activity if slot else None,
+        activity=slot.shown if slot else None,
         seconds=int(slot.run_time(now.steady)) if slot else 0,
         cpus=machine.wishes.ledger.rate(guest.name),
         memory=-(-guest.status.memory // 1024) if guest.status else 0,

@@ -64,13 +64,17 @@ class Snoozed(NamedTuple):
 
 
 def mood_of(
-    jobs: Sequence[tuple[str, Activity | None]], snooze: Snoozed | None, obstacle: str, in_contact: bool, why: str
+    jobs: Sequence[tuple[str, Activity | None]], snooze: Snoozed | None, obstacle: str, in_contact: bool, why: str, closed: str = ""
 ) -> tuple[Mood, str]:
-    """`jobs` has each one's owner. `why` is what would freeze a job, and `obstacle` what keeps a new one away."""
+    """`jobs` has each one's owner. `why` is what would freeze a job, and `obstacle` what keeps a new one away.
+
+    `closed` is the admin's order against new jobs, if there is one.
+    """
+    obstacle = closed or obstacle
     if working := [owner for owner, activity in jobs if activity in _AT_WORK]:
         people = sorted(set(working))
         whom = " and ".join(people) if len(people) < 3 else f"{len(people)} people"
-        then = ", then pausing" if snooze else ""
+        then = f", then no more: {closed}" if closed else ", then pausing" if snooze else ""
         return Mood.WORKING, f"Working: {len(working)} job{'s' * (len(working) > 1)} for {whom}{then}"
     frozen = sum(activity is Activity.SUSPENDED for _, activity in jobs)
     if snooze and not (frozen and snooze.after_jobs):

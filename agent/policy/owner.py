@@ -112,7 +112,7 @@ def make_room(slots: Iterable[tuple[Slot, Resources, int]], total: Resources, ne
     """
     used, leaving, paused = Resources(), False, []
     for slot, share, held in sorted(slots, key=lambda each: each[0].started):
-        if slot.activity.state == "Preempting" or slot.cause in (Cause.OWNER, Cause.MEMORY, Cause.STOPPED):
+        if slot.is_leaving or slot.cause in (Cause.OWNER, Cause.MEMORY, Cause.STOPPED):
             leaving = True
         elif used.cpus + share.cpus > total.cpus or used.memory + share.memory > total.memory:
             slot.cause, leaving = Cause.OWNER, True

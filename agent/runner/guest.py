@@ -1,6 +1,7 @@
 """One attempt on this machine, from the arrival of its files until the manager has its result."""
 
 import asyncio
+import contextlib
 import dataclasses
 import errno
 import logging
@@ -22,14 +23,14 @@ from agent.runner.keeper.accounts import Accounts
 from agent.runner.keeper.protocol import Abilities, Launch, Status, Verb
 from agent.runner.keeping import KeeperLine
 from agent.runner.launch import launch_of
-from agent.runner.sandbox import AttemptFolder, Record
+from agent.runner.sandbox import AttemptFolder, Record, Told
 from agent.runner.saving import Saver
 from fallow.classad import ClassAd
 from fallow.config import Config, settings
 from fallow.errors import FallowError
 from fallow.host import Account
 from fallow.moment import Moment
-from fallow.policy.slot import Cause, Slot, review
+from fallow.policy.slot import Cause, Dismissal, Slot, review
 from fallow.wire.ads import unpack
 from fallow.wire.files import Contents
 from fallow.wire.jobs import Activity, HoldCode
@@ -98,6 +99,9 @@ class Guest:
         self.job = unpack(record.start.ad)
         self.status: Status | None = None
         """None until the keeper has been given the job."""
+        self.told = Told()
+        self.closing: Dismissal | None = None
+        """The order for all the machine's jobs."""
         self.saver = Saver(house.link, folder)
         self._slot: Slot | None = None
         self._stopped, self._saves = False, record.start.spec.can_resume
@@ -107,7 +111,7 @@ class Guest:
         """Set when the status or the slot's activity has changed."""
         self._launch: Launch | None = None
         """Of a later run."""
-        self._told: tuple[Activity, float] | None = None
+        self._reported: tuple[Activity, float] | None = None
 
     async def attend(self, contents: Contents | None, is_welcome: Callable[["Guest"], bool]) -> None:
         """Ends only by being cancelled. Without `contents`, the attempt was started by an earlier agent."""
@@ -132,8 +136,8 @@ class Guest:
 
     async def _begin(self, contents: Contents, is_welcome: Callable[["Guest"], bool]) -> Broke | Interrupted | None:
         house, record = self._house, self.record
-        if self._stopped:
-            return Interrupted(Cause.STOPPED.value)
+        if unwanted := self._unwanted():
+            return unwanted
         if not house.rules.network and not house.able.private_network:
             reason = f"{house.description.name} cannot keep jobs off the network, as its JOB_NETWORK demands."
             return Interrupted(reason, back_off=True)
@@ -151,11 +155,13 @@ class Guest:
         except transfers.LostCheckpointError as error:
             return verdict.cannot_resume(house.description.name, str(error))
         except (OSError, ValueError, FallowError) as error:
-            return Interrupted(Cause.STOPPED.value) if self._stopped else self._cannot_begin(error)
+            return self._unwanted() or self._cannot_begin(error)
         finally:
             self._staging = None
-        if self._stopped or not is_welcome(self):
-            return REFUSED
+        if self._unwanted() or not is_welcome(self):
+            return self._unwanted() or REFUSED
+        if self.told.suspended:
+            self._keep_told()
         launch = self._launch_as(account)
         if dmtcp:
             try:
@@ -166,6 +172,12 @@ class Guest:
         self.status = Status(self.name)
         log.info("%s: starting for %s", self.name, record.start.owner)
         return None
+
+    def _unwanted(self) -> Interrupted | None:
+        """Why it is not to start after all."""
+        if self._stopped:
+            return Interrupted(Cause.STOPPED.value)
+        return Interrupted(self.told.dismissal.reason, ordered=True) if self.told.dismissal else None
 
     def _launch_as(self, account: Account | None) -> Launch:
         house, home = self._house, account.home if account else os.path.expanduser("~")
@@ -187,6 +199,8 @@ class Guest:
     async def _finish(self) -> Ended:
         while (report := await self._see_run_out()) is None:
             pass
+        if isinstance(report.outcome, Interrupted) and self._slot and self._slot.is_ordered_out:
+            report = replace(report, outcome=replace(report.outcome, ordered=True))
         self._ended, self._slot = True, None
         is_old = self.record.start.spec.checkpoint and {file.digest for file in report.files} <= self.saver.with_manager
         if isinstance(report.outcome, Interrupted) and (is_old or not self._saves):
@@ -211,9 +225,9 @@ class Guest:
         kept = self.record.in_place or await self.saver.send(saved)
         account = await self._account()
         await asyncio.sleep(soonest - time.monotonic())
-        while self._slot and self._slot.activity is Activity.SUSPENDED:
+        while self._slot and self._slot.shown is Activity.SUSPENDED:
             await self._stir()
-        if self._ended or (self._slot and self._slot.activity in (Activity.VACATING, Activity.KILLING)):
+        if self._ended or (self._slot and self._slot.is_leaving):
             return replace(report, outcome=Interrupted(self._why()), files=() if kept else report.files)
         self._launch = launch = self._launch_as(account)
         launch.run, launch.append = status.run + 1, True
@@ -239,7 +253,7 @@ class Guest:
         self._stirred.clear()
 
     def _why(self) -> str:
-        return (self._slot.cause if self._slot and self._slot.cause else Cause.POLICY).value
+        return self._slot.reason if self._slot else Cause.POLICY.value
 
     def hear(self, status: Status) -> None:
         if self._ended:
@@ -270,8 +284,8 @@ class Guest:
         slot = Slot(self.job, facts, started, self._saves, Activity.BUSY, started, started)
         if status.vacated is not None:
             slot.enter(Activity.VACATING, status.vacated)
-        elif status.frozen is not None:
-            slot.enter(Activity.SUSPENDED, status.frozen)
+        elif status.frozen is not None:  # if a user froze it, that time is not the policy's
+            slot.enter(Activity.SUSPENDED, time.monotonic() if self.told.suspended else status.frozen)
         return slot
 
     def review(self, machine: ClassAd, now: Moment, *, keeper_is_new: bool = False) -> None:
@@ -283,26 +297,46 @@ class Guest:
         if status.memory:
             self.job.update({"ImageSize": status.memory, "ResidentSetSize": status.memory})
             self.job["MemoryUsage"] = -(-status.memory // 1024)
-        if review(slot, machine, now) or keeper_is_new:
+        before, slot.is_held_still = slot.shown, self.told.suspended
+        slot.dismiss(self.told.dismissal, self.closing)
+        if review(slot, machine, now) or slot.shown is not before or keeper_is_new:
             signalled = slot.activity is Activity.VACATING and status.vacated is not None
-            self._house.keeper.send(Verb.THAW if signalled else _ORDERS[slot.activity], self.name)
+            self._house.keeper.send(Verb.THAW if signalled else _ORDERS[slot.shown], self.name)
             self._stirred.set()
-            log.info("%s: %s/%s", self.name, slot.activity.state, slot.activity.value)
+            log.info("%s: %s/%s", self.name, slot.shown.state, slot.shown.value)
 
     def tell_progress(self, now: Moment, *, afresh: bool = False) -> None:
         slot, status = self._slot, self.status
         if slot is None or status is None or self._ended:
             return
-        if slot.activity is Activity.SUSPENDED and status.frozen is None:
+        if slot.shown is Activity.SUSPENDED and status.frozen is None:
             return
-        activity, when = self._told or (None, 0.0)
-        if afresh or activity is not slot.activity or now.steady - when > self._house.description.update_interval:
-            self._told = slot.activity, now.steady
+        activity, when = self._reported or (None, 0.0)
+        if afresh or activity is not slot.shown or now.steady - when > self._house.description.update_interval:
+            self._reported = slot.shown, now.steady
             usage = verdict.usage_of(status, self.record, now.steady)
-            self._house.link.send(Progress(self.claim.attempt, slot.activity, usage, status.processes))
+            self._house.link.send(Progress(self.claim.attempt, slot.shown, usage, status.processes))
 
     def stop(self, *, may_save: bool) -> None:
         self._stopped, self._saves = True, self._saves and may_save
+        self._stop_staging()
+
+    def dismiss(self, dismissal: Dismissal) -> None:
+        if self.told.dismissal is None or dismissal.haste > self.told.dismissal.haste:
+            self.told = replace(self.told, dismissal=dismissal)
+            self._keep_told()
+            self._stop_staging()
+
+    def suspend(self, *, suspended: bool) -> None:
+        if suspended != self.told.suspended:
+            self.told = replace(self.told, suspended=suspended)
+            self._keep_told()
+
+    def _keep_told(self) -> None:
+        with contextlib.suppress(OSError):  # there may be no folder yet
+            self.folder.write(self.told)
+
+    def _stop_staging(self) -> None:
         if self._staging and not self._staging.expired():
             self._staging.reschedule(0)
 

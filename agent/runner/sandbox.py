@@ -13,6 +13,7 @@ import msgspec
 
 from agent.runner.keeper.protocol import SANDBOX
 from fallow.host import Account, host
+from fallow.policy.slot import Dismissal
 from fallow.storage import create
 from fallow.wire.files import FileRef, Place, stays_inside
 from fallow.wire.machine import Ended, Start
@@ -28,7 +29,14 @@ class Record(msgspec.Struct, frozen=True):
     """The modification time given to the inputs, by which unchanged ones are known."""
 
 
-Kept = TypeVar("Kept", Record, Ended)
+class Told(msgspec.Struct, frozen=True):
+    """What the manager has asked for the attempt since."""
+
+    suspended: bool = False
+    dismissal: Dismissal | None = None
+
+
+Kept = TypeVar("Kept", Record, Told, Ended)
 _MOST_LINKS = 40
 _FOLDERS = (Place.SANDBOX, Place.CHECKPOINT)
 
@@ -56,7 +64,7 @@ class AttemptFolder:
             folder.mkdir(0o700)
             _give(folder, account)
 
-    def write(self, value: Record | Ended) -> None:
+    def write(self, value: Record | Told | Ended) -> None:
         with create(self.path / type(value).__name__.lower(), 0o600) as file:
             file.write(msgspec.msgpack.encode(value))
 

@@ -79,7 +79,7 @@ class MachineState:
         )
         self._show_state(now)
         kept = self.ad.get("OwnerAllowsStart") is False or is_true(self.ad.evaluate("IsOwner", now=now.wall))
-        state = "Owner" if kept else "Unclaimed"
+        state = "Drained" if self.ad.get("Draining") is True else "Owner" if kept else "Unclaimed"
         if state != self.state:
             self.state, self._entered = state, now.steady
             self._show_state(now)
@@ -103,12 +103,13 @@ class MachineState:
         """The agent's last word. Free disk moves by itself, so the manager's figure for it is trusted."""
         self.offer(free)
         fits = wanted.cpus <= free.cpus and wanted.memory <= free.memory
-        return fits and self.state != "Owner" and is_true(self.ad.evaluate("Start", job, now=now.wall))
+        return fits and self.state == "Unclaimed" and is_true(self.ad.evaluate("Start", job, now=now.wall))
 
     def _gist(self, total: Resources, now: Moment) -> Hashable:
         start = str(self.ad.evaluate("Start", now=now.wall))
         disk = round(math.log(max(total.disk, 1), 1.1))
-        return self.state, start, round(self.load.owner * 4), self.ad.get("CpuIsBusy"), total.cpus, total.memory, disk
+        doing = self.state, self.ad.get("Activity")
+        return doing, start, round(self.load.owner * 4), self.ad.get("CpuIsBusy"), total.cpus, total.memory, disk
 
     def is_news(self, total: Resources, interval: float, now: Moment) -> bool:
         """The manager lets idle times run on by itself, so input is news only when it has made them wrong."""

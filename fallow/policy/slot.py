@@ -6,9 +6,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
+from typing import NamedTuple
 
 from fallow.classad import ClassAd, is_true
 from fallow.moment import Moment
+from fallow.wire.control import Haste
 from fallow.wire.jobs import Activity
 
 STOP_GRACE = 10.0
@@ -28,6 +30,13 @@ class Cause(Enum):
     STOPPED = "The job was held or removed."
 
 
+class Dismissal(NamedTuple):
+    """An order to leave, from a person or the manager. Of two, the greater counts."""
+
+    haste: Haste
+    reason: str
+
+
 @dataclass
 class Slot:
     """Times are on the steady clock. They are turned into dates only to be read, so a clock that jumps does no harm."""
@@ -42,6 +51,33 @@ class Slot:
     entered_state: float = 0.0
     suspended_for: float = 0.0
     cause: Cause | None = None
+    dismissal: Dismissal | None = None
+    is_held_still: bool = False
+    """A user has suspended it. The policy is not told, so its timers run as ever, and no user can reset them."""
+
+    @property
+    def shown(self) -> Activity:
+        """What the job's processes do."""
+        return Activity.SUSPENDED if self.is_held_still and not self.is_leaving else self.activity
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.activity.state == "Preempting"
+
+    @property
+    def is_ordered_out(self) -> bool:
+        """Whether the dismissal, more than anything else, is why it leaves."""
+        if self.dismissal is None:
+            return False
+        return self.cause is None or (self.cause is Cause.POLICY and self.dismissal.haste is not Haste.PEACEFUL)
+
+    @property
+    def reason(self) -> str:
+        return self.dismissal.reason if self.dismissal and self.is_ordered_out else (self.cause or Cause.POLICY).value
+
+    def dismiss(self, *orders: Dismissal | None) -> None:
+        """These are all that stand. One that is withdrawn still counts for a job that has begun to leave."""
+        self.dismissal = max(filter(None, (*orders, self.dismissal if self.is_leaving else None)), default=None)
 
     def enter(self, activity: Activity, now: float) -> None:
         if self.activity is Activity.SUSPENDED:
@@ -109,37 +145,51 @@ class _Case:
         return self.holds("OwnerEvicts") or (waited and self.holds("OwnerPauses"))
 
     def retires(self) -> bool:
-        return self._slot.cause is not None
+        return self._slot.cause is not None or self._slot.dismissal is not None
+
+    def is_reprieved(self) -> bool:
+        return not self.retires()
 
     def continues_retiring(self) -> bool:
         return self.retires() and self.continues()
 
+    def has_retired(self) -> bool:
+        return self._slot.run_time(self._now.steady) >= self._seconds("MaxJobRetirementTime", "MaxJobRetirementTime")
+
+    @property
+    def _haste(self) -> Haste:
+        cause, dismissal = self._slot.cause, self._slot.dismissal
+        own = Haste.PEACEFUL if cause is None else Haste.GRACEFUL if cause is Cause.POLICY else Haste.QUICK
+        return max(own, dismissal.haste) if dismissal else own
+
     def must_leave(self) -> bool:
-        slot = self._slot
-        if slot.cause is not Cause.POLICY:
-            return slot.cause is not None
-        return slot.run_time(self._now.steady) >= self._seconds("MaxJobRetirementTime", "MaxJobRetirementTime")
+        return self.has_retired() if self._haste is Haste.GRACEFUL else self._haste is not Haste.PEACEFUL
 
     def vacates(self) -> bool:
-        return self.must_leave() and self.holds("WANT_VACATE")
+        return self.must_leave() and self._haste is not Haste.FAST and self.holds("WANT_VACATE")
 
     def is_out_of_time(self) -> bool:
         slot, limit = self._slot, self._seconds("MachineMaxVacateTime", "JobMaxVacateTime")
-        if slot.cause is not Cause.POLICY and not slot.saves:
+        if slot.cause not in (None, Cause.POLICY) and not slot.saves:
             limit = min(limit, STOP_GRACE)
         elif slot.cause in (Cause.OWNER, Cause.MEMORY):
             limit = min(limit, SAVING_GRACE)
-        return self.holds("KILL") or self._now.steady - slot.entered_activity >= limit
+        return self._haste is Haste.FAST or self.holds("KILL") or self._now.steady - slot.entered_activity >= limit
 
 
 _LEAVING = ((_Case.vacates, Activity.VACATING), (_Case.must_leave, Activity.KILLING))
 RULES: dict[Activity, tuple[tuple[Callable[[_Case], bool], Activity], ...]] = {
     Activity.BUSY: (*_LEAVING, (_Case.suspends, Activity.SUSPENDED), (_Case.retires, Activity.RETIRING)),
-    Activity.RETIRING: (*_LEAVING, (_Case.suspends, Activity.SUSPENDED)),
+    Activity.RETIRING: (*_LEAVING, (_Case.suspends, Activity.SUSPENDED), (_Case.is_reprieved, Activity.BUSY)),
     Activity.SUSPENDED: (*_LEAVING, (_Case.continues_retiring, Activity.RETIRING), (_Case.continues, Activity.BUSY)),
     Activity.VACATING: ((_Case.is_out_of_time, Activity.KILLING),),
     Activity.KILLING: (),
 }
+
+
+def has_retired(slot: Slot, machine: ClassAd, now: Moment) -> bool:
+    """Whether it has had all the running time that it was promised."""
+    return _Case(slot, machine, now).has_retired()
 
 
 def review(slot: Slot, machine: ClassAd, now: Moment) -> bool:
@@ -147,7 +197,7 @@ def review(slot: Slot, machine: ClassAd, now: Moment) -> bool:
     case = _Case(slot, machine, now)
     if slot.cause in (None, Cause.POLICY) and case.is_unwanted():
         slot.cause = Cause.OWNER
-    elif slot.cause is None and (slot.activity is Activity.VACATING or case.preempts()):
+    elif slot.cause is None and (slot.dismissal is None if slot.is_leaving else case.preempts()):
         slot.cause = Cause.POLICY
     for applies, activity in RULES[slot.activity]:
         if applies(case):

@@ -10,6 +10,7 @@ from msgspec import Meta, Raw, Struct, msgpack
 
 from fallow.submit.job import JobSpec
 from fallow.wire.ads import PackedAd
+from fallow.wire.control import MOST_WANTED, Excerpt, Order, Wanted
 from fallow.wire.files import MAX_FILES, Contents, FileRef
 from fallow.wire.jobs import Activity, Attempt, Count, Exit, Hold, Resources, Seconds, Text, Usage
 
@@ -17,6 +18,8 @@ SOCKET_PATH = "/v1/agent"
 FILE_PATH = "/v1/attempts/{cluster}.{proc}.{number}/files/{digest}"
 MAX_FRAME = 64 << 20
 HEARTBEAT = 20.0
+OBEYS = "HasRemoteControl"
+"""An agent whose ad lacks this would hang up on `Vacate`, `Suspend`, `Command` and `Peek`."""
 _BATCH_BYTES = 1 << 20
 
 Files = Annotated[tuple[FileRef, ...], Meta(max_length=MAX_FILES + 2)]
@@ -80,6 +83,8 @@ class Interrupted(Outcome, frozen=True):
     """MiB. The job asked for no memory, and has outgrown what it was given."""
     cannot_resume: bool = False
     """The job could not be restored from what an earlier attempt saved."""
+    ordered: bool = False
+    """It left on somebody's order, which says nothing about the machine's owner."""
 
 
 class Saved(Message, frozen=True):
@@ -149,6 +154,38 @@ class Vacate(Message, frozen=True):
     """It is killed, with no chance to save."""
 
 
+class Suspend(Message, frozen=True):
+    """Whether a user wants the job frozen. It is said again at each contact."""
+
+    attempt: Attempt
+    suspended: bool
+
+
+class Command(Message, frozen=True):
+    number: Count
+    by: str
+    order: Order
+
+
+class Done(Message, frozen=True):
+    """Answers `Command`, after any advert that shows its effect."""
+
+    number: Count
+    problem: Text = ""
+
+
+class Peek(Message, frozen=True):
+    number: Count
+    wanted: tuple[tuple[Attempt, Wanted], ...]
+    most: Count
+    """Bytes of each."""
+
+
+class Peeked(Message, frozen=True):
+    number: Count
+    excerpts: Annotated[tuple[Excerpt, ...], Meta(max_length=MOST_WANTED)]
+
+
 class Forget(Message, frozen=True):
     attempt: Attempt
 
@@ -167,7 +204,14 @@ class Rejected(Message, frozen=True):
 
 
 FromAgent = Hello | Advert | Progress | Saved | Ended
-ToAgent = Start | Stop | Vacate | Forget | Kept | Rejected
+Answer = Done | Peeked
+ToAgent = Start | Stop | Vacate | Suspend | Command | Peek | Forget | Kept | Rejected
+
+
+def outline(message: Message) -> str:
+    """For a log. The rest of a message may hold a job's environment, arguments or files."""
+    about = message.claim if isinstance(message, Start) else message
+    return f"{type(message).__name__} {getattr(about, 'attempt', '')}".rstrip()
 
 
 def frames(messages: Iterable[Message]) -> Iterator[bytes]:
