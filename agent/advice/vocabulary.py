@@ -33,7 +33,9 @@ LIVE = ClassAd(
         **dict.fromkeys(("RemoteOwner", "RemoteUser", "InPlaceUsers"), "ada"),
         **dict.fromkeys(("HasSlotUsers", "HasJobCgroups", "HasMemoryLimit", "HasCpuLimit", "HasPrivateTmp"), True),
         **dict.fromkeys(("HasDisplayIsolation", "HasJobNetwork", "HasCheckpointing", "DynamicSlot"), True),
-        "CheckpointPlatform": "text",
+        **dict.fromkeys(("CheckpointPlatform", "DrainReason", "DrainingRequestId"), "text"),
+        **dict.fromkeys(("Draining", "SwitchedOff"), False),
+        "LastDrainStartTime": 1,
     }
 )
 """All that a running agent adds to the description."""
@@ -58,7 +60,7 @@ CHOICES: dict[str, Sequence[int | str]] = {
     "clockday": range(7),
     "clockmin": range(24 * 60),
 }
-ONLY_IN_HTCONDOR = frozenset({"matched", "backfill", "drained", "benchmarking"})
+ONLY_IN_HTCONDOR = frozenset({"matched", "backfill", "benchmarking"})
 """States and activities."""
 
 POLICY = tuple(setting.name for setting in settings.SECTIONS["Policy"])

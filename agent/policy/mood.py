@@ -64,7 +64,12 @@ class Snoozed(NamedTuple):
 
 
 def mood_of(
-    jobs: Sequence[tuple[str, Activity | None]], snooze: Snoozed | None, obstacle: str, in_contact: bool, why: str, closed: str = ""
+    jobs: Sequence[tuple[str, Activity | None]],
+    snooze: Snoozed | None,
+    obstacle: str,
+    in_contact: bool,
+    why: str,
+    closed: str = "",
 ) -> tuple[Mood, str]:
     """`jobs` has each one's owner. `why` is what would freeze a job, and `obstacle` what keeps a new one away.
 
