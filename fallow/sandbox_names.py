@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
 
 def sources(spec: JobSpec) -> Iterator[Source]:
-    if spec.transfer is Transfer.NO:
+    if spec.transfer is Transfer.NO or spec.is_local:
         return
     if spec.transfer_executable:
         yield Source(spec.executable, posixpath.basename(spec.executable), "executable")

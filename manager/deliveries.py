@@ -80,6 +80,10 @@ class Deliveries:
             raise Refusal(HTTPStatus.GONE, f"Cluster {number} has nothing to fetch: its jobs have all left the queue.")
         if cluster.courier == courier:
             return cluster
+        if cluster.is_local:
+            raise Refusal(
+                HTTPStatus.CONFLICT, f"Cluster {number} runs where it was submitted, and writes its files there."
+            )
         if not self.is_away(cluster.courier, now):
             raise Refusal(
                 HTTPStatus.CONFLICT,

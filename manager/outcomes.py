@@ -11,7 +11,9 @@ from fallow.wire.machine import Ended, Exited, Interrupted, Saved
 from manager.decide import endings, lifecycle
 from manager.decide.bench import QUICK, Bench, failure_in
 from manager.decide.clusters import QueuedCluster
+from manager.decide.endings import AtExit
 from manager.decide.fleet import Fleet, Machine
+from manager.decide.job_policy import AT_EXIT, Policy
 from manager.decide.lifecycle import Change, Job
 from manager.decide.matching import most_memory
 from manager.decide.rules import Rules
@@ -23,6 +25,16 @@ from manager.store.jobs import Run
 
 def holder_of(attempt: Attempt) -> Holder:
     return Holder(attempt.cluster, attempt.proc, attempt.number)
+
+
+def judged(cluster: QueuedCluster, job: Job, report: Ended, now: float) -> tuple[Ended, AtExit | None]:
+    """The report with the job's own idea of success, and its policy on exits, if it has one."""
+    outcome, proc = report.outcome, report.attempt.proc
+    if isinstance(outcome, Interrupted) or not outcome.exit or not cluster.may_have(AT_EXIT):
+        return report, None
+    wanted = Policy(cluster.ad(proc, job), now).number("JobSuccessExitCode") or 0
+    report = replace(report, outcome=replace(outcome, exit=replace(outcome.exit, wanted=wanted)))
+    return report, lambda ended: Policy(cluster.ad(proc, ended), now).at_exit()
 
 
 class Outcomes:
@@ -52,12 +64,14 @@ class Outcomes:
             report = Ended(attempt, problem, report.started, report.usage)
         if isinstance(report.outcome, Interrupted) and set(report.files) == set(job.saved):
             report = replace(report, files=())  # it has saved nothing new
-        cluster, failure = self._queue.open[attempt.cluster], failure_in(report) if job.state is State.RUNNING else None
+        cluster = self._queue.open[attempt.cluster]
+        report, at_exit = judged(cluster, job, report, now.wall)
+        failure = failure_in(report) if job.state is State.RUNNING else None
         if failure and self._bench.doubts(machine, cluster, attempt.proc, job, now):
             change, report = endings.doubt(job, report, failure, now.wall), replace(report, files=())
         else:
             most = partial(self._most_memory, cluster, attempt.proc, job, now)
-            change = endings.end(job, report, now.wall, self._rules, most)
+            change = endings.end(job, report, now.wall, self._rules, most, at_exit)
         if not failure and job.state is State.RUNNING and report.started:
             self._learn(machine, cluster, report, now)
         self._apply(attempt, job, change)

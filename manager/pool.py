@@ -1,27 +1,28 @@
 """All that the manager knows, rebuilt from its store at each start. It is given the time and has no sockets."""
 
-from collections import Counter
+from msgspec.structs import replace
 
 from fallow.config import Config, settings
 from fallow.moment import Moment
-from fallow.wire.api import Action, Effect, JobRange, Selection, Verb
-from fallow.wire.jobs import IN_QUEUE, Hold, HoldCode, State
-from manager.decide import endings, lifecycle
+from fallow.wire.api import Action, Edit, Effect, JobRange, Selection
+from fallow.wire.jobs import IN_QUEUE, State
+from manager.actions import Actions, Targets
+from manager.decide import endings
 from manager.decide.clusters import QueuedCluster
 from manager.decide.forecast import DAY, MEMORY
-from manager.decide.lifecycle import Step
 from manager.decide.platforms import Platforms
 from manager.decide.rules import Rules
 from manager.deliveries import Deliveries
 from manager.dispatch import Dispatch
 from manager.inquiries import Inquiries
+from manager.local_jobs import LocalJobs
+from manager.periodic import Periodic
 from manager.queue import Queue
 from manager.store import Store
 from manager.store.jobs import Run
 from manager.submissions import Submissions
 from manager.views import Steps, Views
 
-_STEPS = {Verb.REMOVE: Step.REMOVE, Verb.HOLD: Step.HOLD, Verb.RELEASE: Step.RELEASE, Verb.RESTART: Step.RESTART}
 _SECOND_THOUGHTS = 1800
 """Jobs that passed up a machine look at all machines again at each multiple of this on the clock."""
 
@@ -53,6 +54,9 @@ class Pool:
         self.dispatch = Dispatch(store, self.queue, rules, now)
         self.deliveries = Deliveries(store, self.queue, now)
         self.submissions = Submissions(store, self.queue, rules.most_jobs)
+        self._actions = Actions(store, self.queue, self.dispatch, self.deliveries)
+        self._periodic = Periodic(store, self.queue, self.dispatch, self._actions, now)
+        self.local_jobs = LocalJobs(store, self.queue, rules)
         self.views = Views(store, self.queue, self.dispatch, self.deliveries)
         self.inquiries = Inquiries(store, self.dispatch.fleet)
 
@@ -65,6 +69,7 @@ class Pool:
     def tick(self, now: Moment) -> None:
         self.inquiries.note_machines(now)
         self.dispatch.tick(now)
+        self._periodic.tick(now, self._rules.periodic_interval)
         if now.steady - self._swept.steady >= self._rules.sweep_interval:
             self._sweep(now)
 
@@ -97,10 +102,10 @@ class Pool:
 
     def targets(self, user: str, selection: Selection, now: Moment) -> Steps[list[JobRange]]:
         """The jobs that an action is aimed at. Only a constraint makes this a search."""
-        search = self.views.search(user, selection)
+        search = self.views.search(user, replace(selection, states=selection.states & IN_QUEUE))
         found: list[JobRange] = []
         for number, ranges in search.named().items():
-            if (cluster := self.queue.open.get(number)) is None:
+            if (cluster := self.queue.shown(number)) is None:
                 continue
             if selection.constraint is None:
                 found += (JobRange(number, first, last) for first, last in ranges)
@@ -114,36 +119,11 @@ class Pool:
         return found
 
     def act(self, user: str, action: Action, targets: list[JobRange], now: Moment) -> Effect:
-        changed = forbidden = 0
-        unchanged: Counter[State] = Counter()
-        for target in targets:
-            if (cluster := self.queue.open.get(target.cluster)) is None:
-                continue
-            for run in list(self._store.jobs.runs(cluster.id, target.first, target.last, IN_QUEUE)):
-                if not self.may_control(user, cluster):
-                    forbidden += run.size
-                elif lifecycle.allows(run.job, _STEPS[action.verb]) and (
-                    run.job.state is not State.FINISHED or self.deliveries.withdraw(cluster, run.first)
-                ):
-                    self._act_on(cluster, run, action, user, now.wall)
-                    changed += run.size
-                else:
-                    unchanged[run.job.state] += run.size
-        return Effect(changed, dict(unchanged), forbidden)
+        return self._actions.act(action, user, self._aimed_at(user, targets), now.wall)
 
-    def _act_on(self, cluster: QueuedCluster, run: Run, action: Action, user: str, now: float) -> None:
-        job, reason = run.job, f"{action.reason[:3000]} (by user {user})"
-        usage = self.dispatch.stop(cluster.id, run.first, job, now, may_save=action.verb in (Verb.HOLD, Verb.RELEASE))
-        if action.verb in (Verb.REMOVE, Verb.RESTART) and job.machine and job.state is not State.RUNNING:
-            job = lifecycle.settle(job, self.dispatch.usage_of(cluster.id, run.first, job), kept=False)
-        match action.verb:
-            case Verb.HOLD:
-                change = lifecycle.hold(job, Hold(reason, HoldCode.USER), usage, now)
-            case Verb.RELEASE:
-                change = lifecycle.release(job, reason, now)
-            case Verb.RESTART:
-                change = lifecycle.restart(job, reason, now)
-                self._store.files.release_jobs(cluster.id, run.first, run.last)
-            case Verb.REMOVE:
-                change = lifecycle.remove(job, reason, usage, now)
-        self.queue.apply(cluster, run, change)
+    def edit(self, user: str, request: Edit, targets: list[JobRange], now: Moment) -> Effect:
+        return self._actions.edit(request, self._aimed_at(user, targets), now.wall)
+
+    def _aimed_at(self, user: str, targets: list[JobRange]) -> Targets:
+        found = ((self.queue.shown(jobs.cluster), jobs) for jobs in targets)
+        return [(cluster, jobs, self.may_control(user, cluster)) for cluster, jobs in found if cluster]

@@ -30,7 +30,7 @@ def note_end(store: Store, cluster: QueuedCluster, proc: int, job: Job) -> None:
     else:
         used = job.total
         began_again = job.starts > 1 and not spec.can_resume
-        seconds = min(job.since - (job.last_start or job.since), used.wall) if began_again else used.wall
+        seconds = min(job.last_run, used.wall) if began_again else used.wall
         cpu = (used.user_cpu + used.system_cpu) * seconds / (used.wall or 1)
         success = Success(seconds, -(-used.memory // 1024), used.disk, job.resources.cpus, cpu)
         path = next((source.path for source in sources(spec) if normpath(source.path) == program), None)

@@ -4,12 +4,15 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import islice
 
+from msgspec.structs import replace
+
 from fallow.wire.api import LAST_PROC
 from fallow.wire.events import Closed
-from fallow.wire.jobs import IN_QUEUE, Spent, State
-from manager.decide import runtimes, trials
+from fallow.wire.jobs import COMPLETED, IN_QUEUE, Spent, State, Usage
+from manager.decide import lifecycle, runtimes, trials
 from manager.decide.clusters import QueuedCluster
-from manager.decide.lifecycle import Change
+from manager.decide.job_policy import LINGERING, Policy
+from manager.decide.lifecycle import Change, Job
 from manager.decide.waiting import Waiting
 from manager.mail.noting import note_change
 from manager.programs import note_end
@@ -17,6 +20,7 @@ from manager.store import Store
 from manager.store.jobs import Run
 
 _CLOSED_IN_MEMORY = 8
+_MOST_FAILURES = frozenset({"maxfailures"})
 
 
 class Queue:
@@ -25,25 +29,40 @@ class Queue:
         self.waiting = Waiting()
         self.open: dict[int, QueuedCluster] = {}
         self._closed: OrderedDict[int, QueuedCluster] = OrderedDict()
+        self.lingering: dict[int, QueuedCluster] = {}
+        """The clusters that have completed jobs on show."""
         for cluster in filter(None, map(self._load, sorted(store.clusters.open_ids()))):
-            self.open[cluster.id] = cluster
-            for run in self.runs(cluster, State.IDLE):
-                if run.job.is_waiting:
-                    self.waiting.add(cluster, *run)
-            for _, _, job in islice(self.runs(cluster, State.FINISHED, State.SUCCEEDED), runtimes.SIBLINGS):
-                if job.exit and job.exit.succeeded and job.last_start:
-                    cluster.has_worked = True
-                    cluster.runtimes.note(job.since - job.last_start, finished=True)
+            self._reopen(cluster)
+        for cluster in filter(None, map(self.cluster, store.clusters.lingering_ids())):
+            self.lingering[cluster.id] = cluster
+            for run in self.runs(cluster, *COMPLETED):
+                cluster.lingering += run.size * run.job.lingers
+
+    def _reopen(self, cluster: QueuedCluster) -> None:
+        self.open[cluster.id], cluster.failures = cluster, cluster.tally[State.FAILED]
+        for run in self.runs(cluster, *IN_QUEUE):
+            cluster.edited.update(map(str.lower, run.job.edits))
+            cluster.failures += run.size * run.job.has_failed
+            if run.job.is_waiting and not cluster.is_local:
+                self.waiting.add(cluster, *run)
+        for _, _, job in islice(self.runs(cluster, State.FINISHED, State.SUCCEEDED), runtimes.SIBLINGS):
+            if job.exit and job.exit.succeeded and job.last_start:
+                cluster.has_worked = True
+                cluster.runtimes.note(job.last_run, finished=True)
 
     def _load(self, number: int) -> QueuedCluster | None:
         if cluster := self._store.clusters.load(number):
             cluster.tally = self._store.jobs.tally(number)
         return cluster
 
+    def shown(self, number: int) -> QueuedCluster | None:
+        """If it has jobs in the queue, or jobs that linger."""
+        return self.open.get(number) or self.lingering.get(number)
+
     def cluster(self, number: int) -> QueuedCluster | None:
         """In the queue or in the history."""
-        if number in self.open:
-            return self.open[number]
+        if cluster := self.shown(number):
+            return cluster
         if cluster := self._closed.pop(number, None) or self._load(number):
             self._remember(cluster)
         return cluster
@@ -64,8 +83,11 @@ class Queue:
         if change.job == run.job and not change.events:
             return
         cluster.tally[run.job.state] -= run.size
-        if run.job.is_waiting:
+        if run.job.is_waiting and not cluster.is_local:
             self.waiting.remove(cluster.id, run.first, run.last)
+        change = Change(lifecycle.remember(change), change.events)
+        if change.job.state in COMPLETED and cluster.may_have(LINGERING):
+            change = Change(self._linger(cluster, run.first, change.job), change.events)
         self._write(cluster, Run(run.first, run.last, change.job), change)
         note_change(self._store, cluster, run, change)
         if change.job.spent is not run.job.spent:
@@ -75,16 +97,42 @@ class Queue:
         if change.job.trial and change.job.state is not run.job.state and trials.is_over(change.job):
             for other in [other for other in self.runs(cluster, State.HELD) if trials.awaits(other.job)]:
                 self.apply(cluster, other, trials.follow(other.job, f"{cluster.id}.{run.first}", change.job))
+        if change.job.has_failed and run.job.state is State.RUNNING:
+            self._count_failure(cluster, run.first, change.job)
         if change.job.state not in IN_QUEUE:
             note_end(self._store, cluster, run.first, change.job)
             self._store.files.release_jobs(cluster.id, run.first, run.last)
             if not any(cluster.tally[state] for state in IN_QUEUE):
                 self._close(cluster, change.job.since)
 
+    def _count_failure(self, cluster: QueuedCluster, proc: int, job: Job) -> None:
+        cluster.failures += 1
+        most = cluster.may_have(_MOST_FAILURES) and Policy(cluster.ad(proc, job), job.since).number("MaxFailures")
+        if most and not cluster.failures % most:
+            why = trials.too_many(cluster.failures, f"{cluster.id}.{proc}", job)
+            for run in list(self.runs(cluster, State.IDLE)):
+                self.apply(cluster, run, lifecycle.hold(run.job, why, Usage(), job.since))
+
+    def _linger(self, cluster: QueuedCluster, proc: int, job: Job) -> Job:
+        if not Policy(cluster.ad(proc, job), job.since).lingers():
+            return job
+        cluster.lingering += 1
+        self.lingering[cluster.id] = cluster
+        self._store.clusters.set_lingering(cluster.id, True)
+        return replace(job, lingers=True)
+
+    def let_go(self, cluster: QueuedCluster, run: Run) -> None:
+        """Jobs that lingered are now in the history alone."""
+        self._store.jobs.put(cluster.id, run._replace(job=replace(run.job, lingers=False)))
+        cluster.lingering -= run.size
+        if not cluster.lingering:
+            del self.lingering[cluster.id]
+            self._store.clusters.set_lingering(cluster.id, False)
+
     def _write(self, cluster: QueuedCluster, run: Run, change: Change) -> None:
         self._store.jobs.put(cluster.id, run)
         cluster.tally[run.job.state] += run.size
-        if run.job.is_waiting:
+        if run.job.is_waiting and not cluster.is_local:
             self.waiting.add(cluster, *run)
         for event in change.events:
             self._store.events.add(cluster.courier, cluster.id, run.first, run.last, event)

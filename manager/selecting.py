@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from fallow.classad import ClassAd, ClassAdSyntaxError, Expression, is_true, parse
 from fallow.wire.api import LAST_PROC, Selection
-from fallow.wire.jobs import IN_QUEUE
+from fallow.wire.jobs import COMPLETED, IN_QUEUE
 from manager.decide.clusters import QueuedCluster, reach, read_by
 from manager.decide.lifecycle import Job
 from manager.dispatch import Dispatch
@@ -35,7 +35,8 @@ class Search:
         if not selection.jobs and not owners:
             owners = {None if selection.everyone else self._user}
         if selection.states <= IN_QUEUE:
-            whole = [cluster.id for cluster in self._queue.open.values() if owners & {None, cluster.owner}]
+            clusters = self._queue.open | self._queue.lingering if selection.lingering else self._queue.open
+            whole = [cluster.id for cluster in clusters.values() if owners & {None, cluster.owner}]
         else:
             whole = [number for owner in owners for number in self._store.clusters.ids(owner)]
         named: dict[int, Ranges] = {}
@@ -48,17 +49,21 @@ class Search:
         return dict(sorted((named | dict.fromkeys(whole, WHOLE)).items()))
 
     def cluster(self, number: int) -> QueuedCluster | None:
-        return self._queue.open.get(number) if self._selection.states <= IN_QUEUE else self._queue.cluster(number)
+        return self._queue.shown(number) if self._selection.states <= IN_QUEUE else self._queue.cluster(number)
 
     def runs(
         self, cluster: QueuedCluster, ranges: Ranges, now: float, *, backwards: bool = False
     ) -> Iterator[Run | None]:
         """The selected jobs among these. None stands for a step that found nothing."""
-        states = [state for state in self._selection.states if cluster.tally[state]]
+        wanted = self._selection.states
+        lingering = COMPLETED if self._selection.lingering and cluster.lingering else frozenset()
+        states = [state for state in wanted | lingering if cluster.tally[state]]
         for first, last in reversed(ranges) if backwards else ranges:
             yield None
             for run in self._store.jobs.runs(cluster.id, first, last, states, backwards=backwards):
-                if self._constraint is None:
+                if run.job.state not in wanted and not run.job.lingers:
+                    yield None
+                elif self._constraint is None:
                     yield run
                 else:
                     yield from self._filter(cluster, run, self._constraint, now, backwards)

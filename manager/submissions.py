@@ -1,5 +1,7 @@
 """A submit: reserve a cluster number, send the files, commit. Until the commit there is no job, and after it all."""
 
+from bisect import bisect_right
+from collections.abc import Iterator
 from http import HTTPStatus
 from itertools import pairwise
 
@@ -17,6 +19,14 @@ from manager.store.clusters import Heading
 from manager.store.files import Holder
 
 _RESERVATION_LASTS = 24 * 3600
+
+
+def _stretches(request: Commit, size: int) -> Iterator[tuple[int, int, bool]]:
+    """Where each stretch of jobs to queue starts and stops, and whether it is on hold."""
+    only = request.only or (0, size)
+    for first, stop in pairwise(sorted({*only, *request.held})):
+        if bisect_right(only, first) % 2:
+            yield first, stop, bool(bisect_right(request.held, first) % 2)
 
 
 class Submissions:
@@ -50,19 +60,20 @@ class Submissions:
             return
         cluster = QueuedCluster(self._checked(request), user, heading.courier, now, request.disk)
         self._store.clusters.open(cluster, request.inputs)
-        edges = [0, *request.held, cluster.jobs.size]
         ready, needs_trial = lifecycle.submit(now, held=False), request.trial
-        for index, (first, stop) in enumerate(pairwise(edges)):
-            if first < stop and needs_trial and not index % 2:
+        for first, stop, held in _stretches(request, cluster.jobs.size):
+            if needs_trial and not held:
                 trial, ready = trials.begin(f"{cluster.id}.{first}", now)
                 self._queue.add(cluster, first, first, trial)
                 first, needs_trial = first + 1, False
             if first < stop:
-                self._queue.add(cluster, first, stop - 1, lifecycle.submit(now, held=True) if index % 2 else ready)
+                self._queue.add(cluster, first, stop - 1, lifecycle.submit(now, held=True) if held else ready)
 
     def _checked(self, request: Commit) -> Cluster:
         try:
             jobs = Cluster(request.template, request.cluster)
+            if jobs.is_local and request.inputs:
+                raise FallowError("Jobs that run where they were submitted have no inputs to send.")
         except FallowError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
         if not 0 < jobs.size <= self._most_jobs:
@@ -71,8 +82,11 @@ class Submissions:
                 f"This pool takes 1 to {self._most_jobs:,} jobs in one submit (MAX_JOBS_PER_SUBMISSION), "
                 f"not {jobs.size:,}.",
             )
-        if len(request.held) % 2 or any(low > high for low, high in pairwise([*request.held, jobs.size])):
-            raise Refusal(HTTPStatus.BAD_REQUEST, "The list of held jobs is not in order.")
+        for edges in (request.held, request.only):
+            if len(edges) % 2 or any(low > high for low, high in pairwise([*edges, jobs.size])):
+                raise Refusal(HTTPStatus.BAD_REQUEST, "The list of held or chosen jobs is not in order.")
+        if not any(_stretches(request, jobs.size)):
+            raise Refusal(HTTPStatus.BAD_REQUEST, "No job is chosen.")
         sent = self._store.files.held_by(Holder(request.cluster))
         for path, listing in request.inputs.items():
             for file in listing:

@@ -85,6 +85,8 @@ class Views:
             saved_at=job.saved_at if job.saved else None,
             platform=job.platform,
             spent=job.all_spent,
+            story=job.story,
+            local=cluster.is_local,
         )
 
     def summary(self, user: str, selection: Selection, now: Moment) -> Steps[Summary]:
@@ -95,7 +97,7 @@ class Views:
                 continue
             tally: Counter[State] = Counter()
             ends: list[int] = []
-            if ranges == WHOLE and selection.constraint is None:
+            if ranges == WHOLE and selection.constraint is None and not (selection.lingering and cluster.lingering):
                 tally.update({state: cluster.tally[state] for state in selection.states if cluster.tally[state]})
                 ends = [end for state in tally for end in self._store.jobs.extent(number, state)]
             else:
@@ -120,15 +122,16 @@ class Views:
                 paused += machine.lost_at is None and slot.activity is Activity.SUSPENDED
         idle = self._store.jobs.extent(cluster.id, State.IDLE)[0] if tally[State.IDLE] else None
         kind = None if idle is None else self._queue.waiting.kind_of(cluster.id, idle)
-        name = cluster.ad(first, Job(State.IDLE, 0)).get("JobBatchName")
+        job = self._store.jobs.get(cluster.id, first) if cluster.edited else None
+        name = cluster.ad(first, job or Job(State.IDLE, 0)).get("JobBatchName")
         return ClusterView(
             cluster=cluster.id,
             owner=cluster.owner,
             batch_name=name if isinstance(name, str) else None,
             program=_command(cluster, first)[0],
             submitted=cluster.submitted,
-            size=cluster.jobs.size,
-            left=cluster.jobs.size - sum(cluster.tally[state] for state in IN_QUEUE),
+            size=cluster.tally.total(),
+            left=cluster.tally.total() - sum(cluster.tally[state] for state in IN_QUEUE),
             tally=dict(tally),
             first=first,
             last=last,

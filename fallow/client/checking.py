@@ -13,13 +13,13 @@ from fallow.submit.files import check_programs
 def check_jobs(jobs: Cluster) -> None:
     jobs.check()
     check_programs(jobs)
+    for procs in jobs.distinct("universe") if "jobuniverse" in jobs.attributes else ():
+        if jobs.spec(procs.start).universe != jobs.spec(0).universe:
+            raise FileError(
+                jobs.origin(procs.start, "universe"), "the jobs of one submit share a universe. Submit these apart."
+            )
     for span in jobs.spans:
         spec = jobs.spec(span.start)
-        if spec.universe != "vanilla":
-            raise FileError(
-                jobs.origin(span.start, "universe"),
-                f"Fallow does not run jobs of the {spec.universe} universe yet. Use `universe = vanilla`.",
-            )
         try:
             for written in spec.outputs or ():
                 output_name(written)

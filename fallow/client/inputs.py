@@ -10,6 +10,7 @@ from fallow.errors import FallowError
 from fallow.macros import FileError
 from fallow.sandbox_names import INPUT_FIELDS, Source, check_amount, lay_out, named_files, sources
 from fallow.submit import Cluster, JobSpec
+from fallow.submit.blanks import candidates
 from fallow.wire.files import FileRef
 
 
@@ -28,7 +29,7 @@ class Inputs:
         self.disk = 0
         self._read = read
         self._shares: dict[Source, _Share] = {}
-        self._field = "inputs"
+        self._field, self._has_blanks = "inputs", jobs.has_blanks
         for procs in jobs.distinct(*INPUT_FIELDS):
             try:
                 size = self._check(jobs.spec(procs.start))
@@ -40,6 +41,8 @@ class Inputs:
 
     def _check(self, spec: JobSpec) -> int:
         """The bytes that a job takes. A large input that jobs share is not gone through again for each."""
+        if self._has_blanks:
+            return sum(max(self._share(each).size for each in _choices(source)) for source in sources(spec))
         shares = sorted(map(self._share, dict.fromkeys(sources(spec))), key=lambda share: len(share.names))
         check_amount(sum(len(share.names) for share in shares), sum(share.name_bytes for share in shares))
         smaller = [name for share in shares[:-1] for name in share.names]
@@ -88,6 +91,11 @@ class Inputs:
                 yield FileRef(name)
                 pending += ((posixpath.join(name, entry), (*above, here)) for entry in sorted(os.listdir(path)))
                 check_amount(len(pending) - 1, 0)
+
+
+def _choices(source: Source) -> list[Source]:
+    """Every file that a `$$()` may come to mean is sent, and the manager picks one for each machine."""
+    return [source._replace(path=path) for path in candidates(source.path)] or [source]
 
 
 def _fix_for_missing(source: Source) -> str:

@@ -12,6 +12,8 @@ from fallow.wire.tickets import Address
 
 POOL_VARIABLE = "FALLOW_POOL"
 """Names the folder of the throwaway pool that a command runs in."""
+COURIER_VARIABLE = "FALLOW_COURIER"
+"""Names the folder of the courier that runs a local job, whose pool is then the job's."""
 LOGIN = "login"
 
 

@@ -207,7 +207,10 @@ class _Writer:
                 raise FallowError(f"{first} is not executable. Run `chmod +x` on it, or put what runs it first.")
             outside = posixpath.relpath(posixpath.basename(program), self._start or ".")
             first = f"./{outside if os.path.isabs(program) else program}"
-        words = [*map(verbatim.in_word, before), *(self._written(word, verbatim.in_word) for word in (first, *arguments))]
+        words = [
+            *map(verbatim.in_word, before),
+            *(self._written(word, verbatim.in_word) for word in (first, *arguments)),
+        ]
         yield "executable", verbatim.plain([*before, first][0])
         yield "transfer_executable", str(is_sent)
         yield "arguments", verbatim.words(words[1:])

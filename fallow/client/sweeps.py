@@ -32,7 +32,9 @@ def numbers_of(array: str) -> list[str]:
             raise FallowError(f"{part} ends before it starts. Put the lower number first.")
         ranges.append((range(first, last + 1, int(found[3] or 1)), len(found[1])))
     if (size := sum(len(numbers) for numbers, _ in ranges)) > MAX_JOBS:
-        raise FallowError(f"{array} makes {size:,} jobs, and the limit for one submit is {MAX_JOBS:,}. Run it in parts.")
+        raise FallowError(
+            f"{array} makes {size:,} jobs, and the limit for one submit is {MAX_JOBS:,}. Run it in parts."
+        )
     return list(dict.fromkeys(str(number).zfill(width) for numbers, width in ranges for number in numbers))
 
 

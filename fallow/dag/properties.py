@@ -37,7 +37,9 @@ def _variables(words: Words, prefix: str) -> tuple[str, Change]:
         given[found[1].lower()] = found[1], _ESCAPE.sub(r"\1", found[2])
         position = found.end()
     if rest := text[position:].strip():
-        raise words.mistake(f'{quoted(rest)} is not understood. A value goes in straight double quotes, with \\" inside.')
+        raise words.mistake(
+            f'{quoted(rest)} is not understood. A value goes in straight double quotes, with \\" inside.'
+        )
     if not given:
         raise words.mistake("there is no variable.")
     field, pairs = "appended" if side == "APPEND" else "prepended", tuple(given.values())

@@ -206,7 +206,9 @@ class _Reader:
     def _node(self, scope: _Scope, name: str, keyword: str, origin: Origin) -> int:
         if (node := scope.nodes.get(name)) is not None:
             if node == self.dag.final and (keyword == "PARENT" or keyword in NOT_FOR_FINAL):
-                raise FileError(origin, f"{quoted(name)} is the FINAL node, which runs last, once. It has no {keyword}.")
+                raise FileError(
+                    origin, f"{quoted(name)} is the FINAL node, which runs last, once. It has no {keyword}."
+                )
             return node
         if name in scope.splices:
             raise FileError(origin, f"{quoted(name)} is a splice. Put {keyword} in its file, or use SUBDAG EXTERNAL.")

@@ -150,7 +150,9 @@ class Walk:
         if self._ready[Step.PRE] and _is_below(self.counts[Phase.PRE], throttles.pre):
             return Began(heappop(self._ready[Step.PRE])[2], Step.PRE)
         # One submit at a time, so that the jobs reach the queue in order of priority.
-        if self.submitting or not (_is_below(self.counts[Phase.JOB], throttles.jobs) and _is_below(idle, throttles.idle)):
+        if self.submitting or not (
+            _is_below(self.counts[Phase.JOB], throttles.jobs) and _is_below(idle, throttles.idle)
+        ):
             return None
         while self._ready[Step.JOB]:
             entry = heappop(self._ready[Step.JOB])

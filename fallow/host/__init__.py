@@ -17,6 +17,25 @@ class Account(NamedTuple):
     home: str = "/"
 
 
+class Ending(NamedTuple):
+    number: int
+    by_signal: bool
+    user_cpu: float
+    system_cpu: float
+    memory: int
+    """The peak, in KiB."""
+
+
+class Child(Protocol):
+    """A program, and those that it starts and that do not detach."""
+
+    def signal(self, name: str) -> None:
+        """To the program alone. Once it has been waited for, this does nothing."""
+
+    def wait(self) -> Ending:
+        """Until the program ends. The others are then killed."""
+
+
 class Host(Protocol):
     RELOAD_SIGNAL: int
 
@@ -45,8 +64,13 @@ class Host(Protocol):
     def remove_tree(self, path: Path) -> None:
         """Never through a link, even one that is put in a folder's place meanwhile."""
 
-    def detach(self, command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:
-        """Start a process that outlives this one and its terminal, and return its id."""
+    def detach(self, command: Sequence[str], log: Path, environ: Mapping[str, str], keep: Sequence[int] = ()) -> int:
+        """Start a process that outlives this one and its terminal, and return its id. It gets the descriptors `keep`."""
+
+    def start_child(
+        self, command: Sequence[str], environ: Mapping[str, str], folder: str, streams: Sequence[BinaryIO]
+    ) -> Child:
+        """Start a program that dies with the calling thread, on these standard input, output and error."""
 
     def adopt_orphans(self) -> None:
         """Keep every process started below this one among its descendants, however it detaches."""

@@ -19,7 +19,7 @@ assert sys.platform == "linux"
 import fcntl
 import pwd
 
-from fallow.host import Account, linux_tree
+from fallow.host import Account, Child, linux_tree
 
 RELOAD_SIGNAL: int = signal.SIGHUP
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -145,7 +145,7 @@ def _unlink_files(folder: int) -> list[str]:
     return folders
 
 
-def detach(command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int:
+def detach(command: Sequence[str], log: Path, environ: Mapping[str, str], keep: Sequence[int] = ()) -> int:
     import subprocess  # most commands start nothing
 
     with log.open("ab") as output:
@@ -157,7 +157,14 @@ def detach(command: Sequence[str], log: Path, environ: Mapping[str, str]) -> int
             cwd="/",
             env=environ,
             start_new_session=True,
+            pass_fds=keep,
         ).pid
+
+
+def start_child(command: Sequence[str], environ: Mapping[str, str], folder: str, streams: Sequence[BinaryIO]) -> Child:
+    from fallow.host.linux_child import Group
+
+    return Group(command, environ, folder, streams)
 
 
 def adopt_orphans() -> None:

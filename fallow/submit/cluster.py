@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 
 from fallow.classad import ClassAd
 from fallow.errors import FallowError
 from fallow.macros import FileError, Origin
 from fallow.macros.syntax import MAX_LENGTH
-from fallow.submit.commands import COMMANDS
+from fallow.submit.commands import COMMANDS, find
 from fallow.submit.job import JobSpec
 from fallow.submit.plan import Plan
 from fallow.submit.rows import Rows
@@ -66,6 +67,24 @@ class Cluster:
         """Whether the submit file gives this attribute a value, and does not leave it to the default."""
         commands = self._plan(proc).scope.commands.values()
         return any(command.attribute.lower() == attribute.lower() for command, _ in commands)
+
+    @cached_property
+    def attributes(self) -> frozenset[str]:
+        """In lower case, those that the submit file sets for any job. Finding them expands nothing."""
+        queues = self.template.queues
+        names = {name for queue in queues for name in (*queue.variables, *(each.name for each in queue.definitions))}
+        return frozenset(command.attribute.lower() for command in map(find, names) if command)
+
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether its jobs run where they were submitted."""
+        return "jobuniverse" in self.attributes and self.size > 0 and self.spec(0).is_local
+
+    @cached_property
+    def has_blanks(self) -> bool:
+        """Whether any job may have a `$$()` to fill in."""
+        queues = self.template.queues
+        return any(b"$$(" in each.rows or any("$$(" in line.value for line in each.definitions) for each in queues)
 
     def varying(self, proc: int) -> frozenset[str]:
         """The attributes, in lower case, that may differ between jobs of this job's queue statement."""

@@ -49,9 +49,14 @@ class Command(NamedTuple):
         return self.default if value is None else value
 
 
-def _later(name: str, attribute: str, convert: Callable[[str], Any], *harmless: str, default: object = None) -> Command:
+def _plain(name: str, attribute: str, convert: Callable[[str], Any], help: str) -> Command:
+    """A command that sets its attribute, which is also its other name."""
+    return Command(name, attribute, convert, help, (attribute,))
+
+
+def _later(name: str, attribute: str, convert: Callable[[str], Any], *harmless: str) -> Command:
     """A command that has no effect yet, except that it sets its attribute, which is also its other name."""
-    return Command(name, attribute, convert, aliases=(attribute,), default=default, honoured=False, harmless=harmless)
+    return Command(name, attribute, convert, aliases=(attribute,), honoured=False, harmless=harmless)
 
 
 _transfer = choice(
@@ -87,7 +92,8 @@ _HONOURED = (
     Command("getenv", "Environment", lists.name_patterns,
             "Variables to copy from the submitter: `true`, or names and patterns such as `CUDA_*, !PATH`.",
             ("get_env",), field="environment"),
-    Command("universe", "JobUniverse", values.universe, "`vanilla`, or `standard`, which adds `checkpoint = true`.",
+    Command("universe", "JobUniverse", values.universe,
+            "`vanilla`; `standard`, which adds `checkpoint = true`; or `local` or `scheduler`, to run on your machine.",
             ("JobUniverse",), "vanilla", "universe"),
     Command("initialdir", "Iwd", str, "Where the job's relative paths start, except `executable`.",
             ("initial_dir", "iwd", "job_iwd"), field="folder"),
@@ -127,6 +133,9 @@ _HONOURED = (
     Command("kill_sig", "KillSig", values.signal,
             "The signal that asks the job to leave, by name or Linux number; `SIGTERM` by default.", ("KillSig",),
             field="kill_signal"),
+    Command("remove_kill_sig", "RemoveKillSig", values.signal, "In its place when a local job is removed.",
+            ("RemoveKillSig",)),
+    Command("hold_kill_sig", "HoldKillSig", values.signal, "In its place when a local job is held.", ("HoldKillSig",)),
     Command("job_max_vacate_time", "JobMaxVacateTime", values.time_limit,
             "The most time that the job needs to leave after that signal. A machine may give less.",
             ("JobMaxVacateTime",)),
@@ -156,25 +165,36 @@ _HONOURED = (
             field="dag_log"),
     Command("batch_name", "JobBatchName", unquoted, "A name that groups jobs in the queue.", ("JobBatchName",)),
     Command("description", "JobDescription", str, "Shown in place of the command line.", ("JobDescription",)),
+    Command("max_idle", "JobMaterializeMaxIdle", integer,
+            "Needless here: a job is made only when it starts, so a cluster of any size costs what one job does.",
+            ("materialize_max_idle",)),
+    _plain("max_retries", "JobMaxRetries", integer, "How many more times to run a job that fails."),
+    Command("retry_until", "OnExitRemove", expression,
+            "An exit status, or an expression, that ends the retries. Alone, it means `max_retries = 2`."),
+    _plain("success_exit_code", "JobSuccessExitCode", values.exit_code,
+           "The status that counts as success, in place of 0. Alone, it means `max_retries = 2`."),
+    _plain("max_failures", "MaxFailures", integer, "Hold the jobs that are still waiting once this many have failed."),
+    _plain("on_exit_remove", "OnExitRemove", expression, "If this is false when a job exits, it runs again."),
+    _plain("on_exit_hold", "OnExitHold", expression, "If this is true when a job exits, it is held."),
+    _plain("on_exit_hold_reason", "OnExitHoldReason", expression, "An expression for that hold's reason."),
+    _plain("on_exit_hold_subcode", "OnExitHoldSubCode", expression, "An expression for its subcode."),
+    _plain("periodic_hold", "PeriodicHold", expression, "Hold a waiting or running job when this is true."),
+    _plain("periodic_hold_reason", "PeriodicHoldReason", expression, "An expression for that hold's reason."),
+    _plain("periodic_hold_subcode", "PeriodicHoldSubCode", expression, "An expression for its subcode."),
+    _plain("periodic_release", "PeriodicRelease", expression,
+           "Release a held job when this is true, unless a person held it."),
+    _plain("periodic_remove", "PeriodicRemove", expression, "Remove a job when this is true."),
+    _plain("periodic_vacate", "PeriodicVacate", expression, "Evict a job from a machine when this is true."),
+    _plain("allowed_job_duration", "AllowedJobDuration", values.time_limit,
+           "Hold a job that has been on one machine for this long."),
+    _plain("allowed_execute_duration", "AllowedExecuteDuration", values.time_limit,
+           "The same, counted from its last checkpoint there."),
+    _plain("leave_in_queue", "LeaveJobInQueue", expression,
+           "`condor_q` shows a completed job for as long as this is true, or until it is removed."),
 )
 # fmt: on
 
 _NOT_HONOURED = (
-    _later("max_retries", "JobMaxRetries", integer, "0"),
-    _later("success_exit_code", "JobSuccessExitCode", integer, "0"),
-    _later("on_exit_remove", "OnExitRemove", expression, "true"),
-    _later("on_exit_hold", "OnExitHold", expression, "false"),
-    _later("on_exit_hold_reason", "OnExitHoldReason", expression),
-    _later("on_exit_hold_subcode", "OnExitHoldSubCode", expression),
-    _later("periodic_hold", "PeriodicHold", expression, "false"),
-    _later("periodic_hold_reason", "PeriodicHoldReason", expression),
-    _later("periodic_hold_subcode", "PeriodicHoldSubCode", expression),
-    _later("periodic_release", "PeriodicRelease", expression, "false"),
-    _later("periodic_remove", "PeriodicRemove", expression, "false"),
-    _later("periodic_vacate", "PeriodicVacate", expression, "false"),
-    _later("leave_in_queue", "LeaveJobInQueue", expression, "false"),
-    _later("allowed_execute_duration", "AllowedExecuteDuration", expression),
-    _later("allowed_job_duration", "AllowedJobDuration", expression),
     _later("job_lease_duration", "JobLeaseDuration", expression),
     _later("max_job_retirement_time", "MaxJobRetirementTime", expression),
     _later("stream_input", "StreamIn", boolean, "false"),
@@ -198,20 +218,19 @@ _NAMES_ONLY = """
     allow_arguments_v1 aws_access_key_id_file aws_region aws_secret_access_key_file batch_id checkpoint_destination
     concurrency_limits_expr container_is_common container_service_names container_target_dir copy_to_spool coresize
     cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window cuda_version
-    deferral_prep_time deferral_time deferral_window docker_network_type docker_override_entrypoint
-    docker_pull_policy dont_encrypt_input_files dont_encrypt_output_files email_attributes encrypt_execute_directory
-    encrypt_input_files encrypt_output_files erase_output_and_error_on_restart gpus_maximum_capability
-    gpus_minimum_capability gpus_minimum_memory gpus_minimum_runtime grid_resource gs_access_key_id_file
-    gs_secret_access_key_file hold_kill_sig image_size jar_files java_vm_args job_ad_information_attrs job_machine_attrs
-    job_machine_attrs_history_length keep_claim_idle kill_sig_timeout load_profile machine_count manifest manifest_dir
-    match_list_length max_idle max_materialize max_transfer_input_mb max_transfer_output_mb mount_under_scratch
-    next_job_start_delay noop_job noop_job_exit_code noop_job_exit_signal primary_unix_group public_input_files
-    remote_initialdir remove_kill_sig rendezvousdir request_gpu_memory request_gpus_memory retry_request_disk
-    retry_request_memory retry_request_memory_increase retry_request_memory_max retry_until run_as_owner
-    s3_access_key_id_file s3_secret_access_key_file scitokens_file skip_filechecks skip_if_dataflow stack_size
-    starter_debug starter_log submit_event_notes_attrs submit_event_user_notes transfer_container transfer_plugins
-    ulog_execute_attrs use_oauth_services use_scitokens use_x509userproxy want_graceful_removal want_io_proxy
-    want_job_networking x509userproxy
+    deferral_prep_time deferral_time deferral_window docker_network_type docker_override_entrypoint docker_pull_policy
+    dont_encrypt_input_files dont_encrypt_output_files email_attributes encrypt_execute_directory encrypt_input_files
+    encrypt_output_files erase_output_and_error_on_restart gpus_maximum_capability gpus_minimum_capability
+    gpus_minimum_memory gpus_minimum_runtime grid_resource gs_access_key_id_file gs_secret_access_key_file image_size
+    jar_files java_vm_args job_ad_information_attrs job_machine_attrs job_machine_attrs_history_length keep_claim_idle
+    kill_sig_timeout load_profile machine_count manifest manifest_dir match_list_length max_materialize
+    max_transfer_input_mb max_transfer_output_mb mount_under_scratch next_job_start_delay noop_job noop_job_exit_code
+    noop_job_exit_signal primary_unix_group public_input_files remote_initialdir rendezvousdir request_gpu_memory
+    request_gpus_memory retry_request_disk retry_request_memory retry_request_memory_increase retry_request_memory_max
+    run_as_owner s3_access_key_id_file s3_secret_access_key_file scitokens_file skip_filechecks skip_if_dataflow
+    stack_size starter_debug starter_log submit_event_notes_attrs submit_event_user_notes transfer_container
+    transfer_plugins ulog_execute_attrs use_oauth_services use_scitokens use_x509userproxy want_graceful_removal
+    want_io_proxy want_job_networking x509userproxy
 """
 
 COMMANDS = (*_HONOURED, *_NOT_HONOURED, *(Command(name, "", str, honoured=False) for name in _NAMES_ONLY.split()))

@@ -5,7 +5,9 @@ import stat
 
 from fallow import linking
 from fallow.macros import FileError
+from fallow.submit.blanks import candidates
 from fallow.submit.cluster import Cluster
+from fallow.submit.job import JobSpec
 
 _LONGEST_FIRST_LINE = 4096
 
@@ -22,11 +24,18 @@ def check_programs(cluster: Cluster) -> None:
             )
         folders.add(spec.folder)
         if spec.transfer_executable and (spec.executable, spec.checkpoint) not in programs:
-            if problem := _problem(spec.executable, cluster.template.folder):
+            if problem := _program_problem(cluster, spec):
                 raise FileError(cluster.origin(proc, "executable"), problem)
-            if spec.checkpoint and (obstacle := linking.obstacle(spec.executable)):
-                raise FileError(cluster.origin(proc, "executable"), f"{obstacle}, or set checkpoint = false.")
             programs.add((spec.executable, spec.checkpoint))
+
+
+def _program_problem(cluster: Cluster, spec: JobSpec) -> str | None:
+    for program in (cluster.has_blanks and candidates(spec.executable)) or [spec.executable]:
+        if problem := _problem(program, cluster.template.folder):
+            return problem
+        if spec.checkpoint and (obstacle := linking.obstacle(program)):
+            return f"{obstacle}, or set checkpoint = false."
+    return None
 
 
 def _problem(program: str, folder: str) -> str | None:
@@ -59,7 +68,7 @@ def _fix_for_missing(program: str, folder: str) -> str:
 
     written = program.removeprefix(os.path.join(folder, ""))
     if "$$(" in written:
-        return "Fallow does not fill in $$() from the machine yet, so name one program."
+        return "No file has such a name, whatever $$() stands for. Build one for each kind of machine."
     if os.path.basename(written) == written and (found := shutil.which(written)):
         return (
             f"PATH is not searched: write `executable = {found}`, "

@@ -12,6 +12,7 @@ from fallow.macros.errors import quoted
 from fallow.macros.syntax import parse
 from fallow.submit import advice, commands
 from fallow.submit.advice import Advice
+from fallow.submit.blanks import FILLED_IN
 from fallow.submit.commands import BY_NAME, Command
 from fallow.submit.misreadings import doubt_about_rows
 from fallow.submit.scope import AUTOMATIC
@@ -25,7 +26,7 @@ _MOST_GUESSES = 100
 """Looking for what a name was meant to be is slow."""
 _PATHS = ("output", "error", "log")
 _BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
-_MATCH_TIME = "Fallow does not fill in $$() from the machine yet, so the job gets it as written."
+_LOCAL_SIGNALS = ("remove_kill_sig", "hold_kill_sig")
 
 
 def rewrite(line: str) -> str:
@@ -56,6 +57,14 @@ class _Review:
         self._definitions = [definition for queue in template.queues for definition in queue.definitions]
         self._defined = {definition.name.lower() for definition in self._definitions}
         self._defined.update(name.lower() for queue in template.queues for name in queue.variables)
+        self._may_be_local = any(
+            commands.find(each.name) is BY_NAME["universe"] and each.value.lower() != "vanilla"
+            for each in self._definitions
+        )
+        self._with_blanks = {each.name.lower() for each in self._definitions if "$$(" in each.value}
+        self._with_blanks.update(
+            name.lower() for each in self._queues if b"$$(" in each.rows for name in each.variables
+        )
         self._used = set(used)
         self._fragments: set[tuple[str, ...]] = set()
         """For each name that is made by macros, its literal pieces."""
@@ -88,8 +97,6 @@ class _Review:
         for queue in self._queues:
             for definition in queue.definitions:
                 name, origin = definition.name.lower(), Origin(definition.file, definition.line)
-                if "$$(" in definition.value:
-                    yield advice.IGNORED_COMMAND.at(origin, _MATCH_TIME)
                 if command := commands.find(definition.name):
                     yield from self._definition(command, definition, origin)
                 elif origin != AUTOMATIC_ORIGIN and not self._is_used(name):
@@ -109,11 +116,21 @@ class _Review:
             return
         yield from _not_acted_on(command, definition.value, origin)
         yield from _literal_marks(command, definition.value, origin)
+        if command.name not in FILLED_IN and self._has_blank(definition.value):
+            problem = f"$$() is not filled in for `{definition.name}`, which gets it as written."
+            yield advice.IGNORED_COMMAND.at(origin, problem, "It works in arguments, the environment and inputs.")
+        if command.name in _LOCAL_SIGNALS and not self._may_be_local:
+            problem = f"`{command.name}` is for the local and scheduler universes, so it has no effect."
+            yield advice.IGNORED_COMMAND.at(origin, problem, "Use `kill_sig`.")
         name = definition.name.lower()
         preferred = next(each for each in command.names if each.lower() in self._defined)
         if preferred.lower() != name and not self._is_used(name):
             problem = f"`{definition.name}` and `{preferred}` are the same command, and `{preferred}` wins."
             yield advice.OVERRIDDEN_COMMAND.at(origin, problem)
+
+    def _has_blank(self, text: str) -> bool:
+        """Itself, or in a macro or an item that it names."""
+        return "$$(" in text or not self._with_blanks.isdisjoint(re.findall(r"\((\w+)", text.lower()))
 
     def _items(self, queue: Queue) -> Iterator[Advice]:
         origin = Origin(queue.file, queue.line)
@@ -123,8 +140,6 @@ class _Review:
         if queue.rows and not any(commands.find(name) or self._is_used(name.lower()) for name in queue.variables):
             name = queue.variables[0]
             yield advice.UNUSED_ITEMS.at(origin, f"nothing uses $({name}).", f"Write $({name}) where each should go.")
-        if b"$$(" in queue.rows:
-            yield advice.IGNORED_COMMAND.at(origin, _MATCH_TIME)
         if queue.rows and (doubt := doubt_about_rows(queue)):
             yield advice.MISREAD_ITEMS.at(origin, *doubt)
 

@@ -23,6 +23,7 @@ DEFAULTS: Values = {command.name: command.default for command in COMMANDS if com
 
 _IDLE, _HELD = 1, 5
 _SUBMITTED_ON_HOLD = 15
+_DEFAULT_RETRIES = 2
 _OPSYS_NAMES = frozenset(f"opsys{suffix}" for suffix in ("", "andver", "name", "longname", "shortname", "legacy"))
 
 
@@ -153,6 +154,20 @@ def _signal(given: Values, _: Submitter) -> tuple[object, ...]:
     return signal, signal or (None if _universe_of(given) == "vanilla" else "SIGTERM")
 
 
+def _retries(given: Values, _: Submitter) -> tuple[object, ...]:
+    retries, until, success, own = map(given.get, _RETRIES)
+    if retries is None and until is None and success is None:
+        return None, None, own
+    if retries is not None and retries < 0:
+        raise BadValueError("max_retries cannot be below 0. For no limit, use on_exit_remove.")
+    ends = ["NumJobCompletions > JobMaxRetries", f"ExitCode =?= {0 if success is None else 'JobSuccessExitCode'}"]
+    if until is not None:
+        ends.append(f"ExitCode =?= {until}" if type(until) is int else f"({unparse(until)})")
+    if own is not None:
+        ends.append(f"({unparse(own)})")
+    return _DEFAULT_RETRIES if retries is None else retries, success, _shared_expression(" || ".join(ends))
+
+
 def _requirements(resources: Mapping[str, str], given: Values, submitter: Submitter) -> tuple[object, ...]:
     own = given.get("requirements")
     references = own.references if isinstance(own, Expression) else ()
@@ -202,6 +217,7 @@ def _single(name: str, apply: Callable[[Values, Submitter], tuple[object, ...]])
 _TRANSFER = ("when_to_transfer_output", "should_transfer_files")
 _FILE_LISTS = ("transfer_input_files", "transfer_output_files", "transfer_checkpoint_files")
 _LOGS = ("log", "dagman_log")
+_RETRIES = ("max_retries", "retry_until", "success_exit_code", "on_exit_remove")
 _DMTCP = ("checkpoint", "checkpoint_interval", "universe", "executable")
 _FIXED = (
     _single("initialdir", _folder),
@@ -235,7 +251,7 @@ _FIXED = (
     Rule(("hold",), ("hold",), ("JobStatus", "HoldReason", "HoldReasonCode"), _hold),
     Rule(("kill_sig", "universe"), ("kill_signal",), ("KillSig",), _signal),
 )
-_CLAIMED = frozenset((*_LOGS, "requirements", *(name for rule in _FIXED for name in rule.reads)))
+_CLAIMED = frozenset((*_LOGS, *_RETRIES, "requirements", *(name for rule in _FIXED for name in rule.reads)))
 _DIRECT = {command.name: _direct(command) for command in COMMANDS if command.attribute and command.name not in _CLAIMED}
 
 
@@ -248,6 +264,9 @@ def rules_for(commands: Mapping[str, Command], constants: Values, submitter: Sub
         log = constants.get(name, "varies")
         follows_folder = log is not None and submitter.join("a", log) != submitter.join("b", log)
         yield _single(name, partial(_log, name))._replace(reads=(name, "initialdir") if follows_folder else (name,))
+
+    if not commands.keys().isdisjoint(_RETRIES):
+        yield Rule(_RETRIES, (), ("JobMaxRetries", "JobSuccessExitCode", "OnExitRemove"), _retries, can_fail=True)
 
     if "should_transfer_files" in commands and constants.get("should_transfer_files", Transfer.NO) is Transfer.NO:
         for name in _FILE_LISTS:

@@ -9,7 +9,7 @@ from fallow.submit import Template
 from fallow.wire.ads import PackedAd
 from fallow.wire.events import Entry
 from fallow.wire.files import Contents, Digest, FileRef
-from fallow.wire.jobs import Activity, Count, Exit, Hold, Spent, State, Text
+from fallow.wire.jobs import Activity, Count, Exit, Hold, Spent, State, Text, Turn
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -128,6 +128,8 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     everyone: bool = False
     constraint: str | None = None
     states: frozenset[State] = frozenset(State)
+    lingering: bool = False
+    """Also those that have completed, and that their `leave_in_queue` keeps on show."""
 
 
 class Query(Struct, frozen=True):
@@ -163,6 +165,9 @@ class JobView(Struct, frozen=True, omit_defaults=True):
     platform: str = ""
     """The only one that can restore that checkpoint."""
     spent: Spent = Spent()
+    story: tuple[Turn, ...] = ()
+    local: bool = False
+    """It runs where it was submitted."""
 
     @property
     def id(self) -> str:

@@ -36,6 +36,10 @@ class Evicted(Happening, frozen=True):
     reason: str
     usage: Usage
     resources: Resources
+    exit: Exit | None = None
+    """If it ended by itself, and is to run again."""
+    files: tuple[FileRef, ...] = ()
+    """Then, its standard output and error."""
 
 
 class Terminated(Happening, frozen=True):
@@ -80,7 +84,7 @@ Event = (
 
 
 def files_of(event: Event) -> tuple[FileRef, ...]:
-    return event.files if isinstance(event, Terminated | Held) else ()
+    return event.files if isinstance(event, Terminated | Held | Evicted) else ()
 
 
 class Entry(Struct, frozen=True, array_like=True):

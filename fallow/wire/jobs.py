@@ -2,7 +2,7 @@
 
 from enum import Enum, IntEnum
 from operator import add, sub
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
@@ -25,6 +25,7 @@ class State(Enum):
 
 
 IN_QUEUE = frozenset({State.IDLE, State.RUNNING, State.HELD, State.FINISHED})
+COMPLETED = frozenset({State.SUCCEEDED, State.FAILED})
 
 
 class Activity(Enum):
@@ -118,10 +119,12 @@ class Spent(Struct, frozen=True, array_like=True):
 class Exit(Struct, frozen=True, array_like=True):
     number: Count
     by_signal: bool = False
+    wanted: Count = 0
+    """The job's `success_exit_code`."""
 
     @property
     def succeeded(self) -> bool:
-        return self.number == 0 and not self.by_signal
+        return self.number == self.wanted and not self.by_signal
 
     def __str__(self) -> str:
         return f"was ended by signal {self.number}" if self.by_signal else f"exited with status {self.number}"
@@ -131,6 +134,7 @@ class HoldCode(IntEnum):
     """HTCondor's numbers, which scripts test for."""
 
     USER = 1
+    JOB_POLICY = 3
     BAD_JOB = 5
     CANNOT_START = 6
     OUTPUT = 12
@@ -138,6 +142,8 @@ class HoldCode(IntEnum):
     SUBMITTED_ON_HOLD = 15
     SYSTEM_POLICY = 26
     OUT_OF_RESOURCES = 34
+    JOB_DURATION = 46
+    EXECUTE_DURATION = 47
 
 
 class Shortage(IntEnum):
@@ -153,9 +159,23 @@ class SystemHold(IntEnum):
     HOPELESS = 1
     CANNOT_RESUME = 2
     TRIAL = 3
+    TOO_MANY_FAILURES = 4
+    SPINNING = 5
 
 
 class Hold(Struct, frozen=True):
     reason: Text
     code: Count
     subcode: Count = 0
+
+
+class Turn(Struct, frozen=True, array_like=True):
+    """Something in a job's story other than its submit, its latest start and its end."""
+
+    time: float
+    what: Literal["evicted", "retried", "held", "released", "removed"]
+    reason: str
+    machine: str = ""
+    """Where an attempt that was evicted or retried ran."""
+    seconds: float = 0.0
+    """For how long."""

@@ -2,15 +2,19 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from fallow.classad import ClassAd, Expression, parse
 from fallow.errors import FallowError
-from fallow.submit import Cluster
+from fallow.submit import Cluster, JobSpec, blanks
 from fallow.wire.jobs import Activity, State, Usage
+from manager.decide import edits
 from manager.decide.lifecycle import Job
 from manager.decide.runtimes import Runtimes
 
@@ -46,10 +50,45 @@ class QueuedCluster:
     shunned: tuple[str, ...] = ()
     """The names of the machines on which it keeps failing, while nobody knows whose fault that is."""
     shunned_at: float = 0.0
+    edited: set[str] = field(default_factory=set)
+    """The attributes, in lower case, that have been edited in any of its jobs."""
+    failures: int = 0
+    lingering: int = 0
+    """How many of its jobs do."""
 
     @property
     def id(self) -> int:
         return self.jobs.id
+
+    @property
+    def is_local(self) -> bool:
+        return self.jobs.is_local
+
+    @cached_property
+    def dag(self) -> int | None:
+        """The cluster of the DAG of which it is a node."""
+        parent = "dagmanjobid" in self.jobs.attributes and self.ad(0, Job(State.IDLE, 0)).get("DAGManJobId")
+        return parent if type(parent) is int else None
+
+    def may_have(self, attributes: frozenset[str]) -> bool:
+        """Whether any job may have one of these, in lower case. Asking costs far less than making an ad."""
+        return not (attributes.isdisjoint(self.jobs.attributes) and attributes.isdisjoint(self.edited))
+
+    def asks(self, proc: int, job: Job, attribute: str) -> bool:
+        """Whether a job's value is its owner's, and not a default."""
+        return self.jobs.sets(proc, attribute) or attribute.lower() in map(str.lower, job.edits)
+
+    def matched(self, proc: int, job: Job, machine: ClassAd, now: float) -> Job:
+        """The job with its `$$()` worked out for a machine."""
+        if not self.jobs.has_blanks:
+            return job
+        copied = self.jobs.template.environ
+        return replace(job, blanks=blanks.values_for(self.jobs.spec(proc), copied, self.ad(proc, job), machine, now))
+
+    def spec(self, proc: int, job: Job) -> JobSpec:
+        """As its latest attempt runs it."""
+        spec = self.jobs.spec(proc)
+        return blanks.fill_in(spec, self.jobs.template.environ, job.blanks) if self.jobs.has_blanks else spec
 
     def ad(self, proc: int, job: Job, running: Usage | None = None) -> ClassAd:
         """What the pool knows replaces whatever the submit file claimed under the same name."""
@@ -57,6 +96,11 @@ class QueuedCluster:
             ad = self.jobs.ad(proc)
         except FallowError:  # only a client that skipped its checks gets such a job in; it must not stop others
             ad = ClassAd({"Requirements": False})
+        for name, text in job.edits.items():
+            ad[name] = edits.value_of(text)
+        for name, text in job.blanks.items():
+            if name.isidentifier():
+                ad[f"MATCH_{name}"] = text
         if job.memory:
             ad["RequestMemory"] = job.memory
         if job.platform or job.failed_on or self.shunned:
@@ -88,6 +132,18 @@ class QueuedCluster:
                 return range(proc, proc + 1)
         return spans[bisect_right(spans, proc, key=attrgetter("stop"))]
 
+    def parts(self, first: int, last: int, job: Job, roots: Set[str]) -> Iterator[tuple[range, ClassAd]]:
+        """These jobs in stretches that are equal in all that `roots` lead to, each with the ad of its first."""
+        while first <= last:
+            ad = self.ad(first, job)
+            stop = min(last + 1, self.alike(first, reach(ad, roots)).stop)
+            yield range(first, stop), ad
+            first = stop
+
+    def is_fact(self, attribute: str) -> bool:
+        """Whether the pool keeps this attribute, so that nobody can set it."""
+        return attribute.lower() in map(str.lower, self._facts(0, Job(State.IDLE, 0), Usage()))
+
     def _facts(self, proc: int, job: Job, usage: Usage) -> dict[str, bool | int | float | str | None]:
         running = job.state is State.RUNNING
         exit, hold = job.exit, job.hold
@@ -106,12 +162,17 @@ class QueuedCluster:
             "AwaitingDelivery": job.state is State.FINISHED,
             "NumJobMatches": job.attempt,
             "NumJobStarts": job.starts,
+            "NumJobCompletions": job.completions,
+            "NumShadowStarts": job.attempt,
+            "JobRunCount": job.starts,
+            "NumHolds": job.holds,
             "NumCkpts": job.checkpoints,
             "LastCkptTime": job.saved_at and int(job.saved_at),
             "LastCheckpointPlatform": job.platform or None,
             "TotalSuspensions": job.suspensions,
             "JobStartDate": job.first_start and int(job.first_start),
             "JobCurrentStartDate": job.last_start and int(job.last_start),
+            "JobCurrentStartExecutingDate": job.last_start and int(job.last_start),
             "CompletionDate": int(job.since) if job.state in (State.SUCCEEDED, State.FAILED) else None,
             "RemoteHost": job.slot_name if running else None,
             "LastRemoteHost": None if running else job.slot_name,

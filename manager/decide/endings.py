@@ -6,18 +6,25 @@ from msgspec.structs import replace
 
 from fallow.durations import span
 from fallow.wire import events
+from fallow.wire.files import Place
 from fallow.wire.jobs import Hold, HoldCode, Shortage, State, SystemHold, Usage
 from fallow.wire.machine import Broke, Ended, Exited, Interrupted
 from manager.decide import lifecycle
+from manager.decide.job_policy import Again, Verdict
 from manager.decide.lifecycle import Change, Job, Step, take
 from manager.decide.rules import Rules
 
 _MOST_MISHAPS = 10
 _MOST_FAILED_RESUMES = 3
+_MOST_SPINS, _AT_ONCE = 100, 5
 FROM_SCRATCH = "`fallow release --from-scratch` starts it again from its beginning."
 
+AtExit = Callable[[Job], Verdict | None]
 
-def end(job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable[[], int]) -> Change:
+
+def end(
+    job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable[[], int], at_exit: AtExit | None = None
+) -> Change:
     """The attempt that `job.machine` was given is over. `most_memory` finds the most MiB that the job could get."""
     outcome, usage = report.outcome, report.usage
     saves = isinstance(outcome, Interrupted) and bool(report.files)
@@ -30,9 +37,13 @@ def end(job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable
     job, began = lifecycle.start(job, when - usage.wall) if report.started else Change(job)
     job = lifecycle.settle(job, usage, kept=saves or isinstance(outcome, Exited))
     job = replace(job, machine=None, total=job.total + usage)
+    if isinstance(outcome, Exited | Broke) and outcome.exit:
+        job = replace(job, exit=outcome.exit, completions=job.completions + 1)
+        if at_exit and (change := _overruled(job, report, at_exit(job), when)):
+            return Change(change.job, (*began, *change.events))
     if isinstance(outcome, Exited):
         terminated = events.Terminated(when, outcome.exit, usage, job.total, job.resources, report.files)
-        return Change(take(job, Step.EXIT, when, exit=outcome.exit, saved=(), platform=""), (*began, terminated))
+        return Change(take(job, Step.EXIT, when, saved=(), platform=""), (*began, terminated))
     if isinstance(outcome, Broke):
         happened = (*began, *lifecycle.evicted(job, "", usage, when), events.Held(when, outcome.hold, report.files))
         return Change(take(job, Step.HOLD, when, hold=outcome.hold, exit=outcome.exit), happened)
@@ -41,6 +52,29 @@ def end(job: Job, report: Ended, now: float, rules: Rules, most_memory: Callable
     if why:
         return Change(take(job, Step.HOLD, when, hold=why), (*happened, events.Held(when, why)))
     return Change(take(job, Step.INTERRUPT, when), happened)
+
+
+def _overruled(job: Job, report: Ended, verdict: Verdict | None, now: float) -> Change | None:
+    """What the job's own policy makes of its exit. A crash that left an output missing is retried like any other."""
+    if isinstance(verdict, Hold) and isinstance(report.outcome, Exited):
+        held = events.Held(now, verdict, report.files)
+        return Change(take(job, Step.HOLD, now, hold=verdict, saved=(), platform=""), (held,))
+    if not isinstance(verdict, Again) or not job.exit:
+        return None
+    if isinstance(report.outcome, Broke) and (job.exit.succeeded or report.outcome.hold.code != HoldCode.OUTPUT):
+        return None
+    streams = tuple(file for file in report.files if file.place is not Place.SANDBOX)
+    again = events.Evicted(now, verdict.reason, report.usage, job.resources, job.exit, streams)
+    spins = job.spins + 1 if verdict.endless and report.usage.wall < _AT_ONCE else 0
+    job = replace(job, saved=(), platform="") if job.exit.succeeded else lifecycle.discard(job)
+    if spins < _MOST_SPINS:
+        return Change(take(job, Step.INTERRUPT, now, spins=spins), (again,))
+    reason = (
+        f"The job ended within {_AT_ONCE} seconds {spins} times in a row, and its on_exit_remove keeps running it "
+        f"again. The last time it {job.exit}. Mend it, or give max_retries."
+    )
+    why = Hold(reason, HoldCode.SYSTEM_POLICY, SystemHold.SPINNING)
+    return Change(take(job, Step.HOLD, now, hold=why), (again, events.Held(now, why)))
 
 
 def _interrupt(

@@ -9,8 +9,11 @@ from msgspec.structs import replace
 from fallow.wire import events
 from fallow.wire.events import Event
 from fallow.wire.files import FileRef
-from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, Spent, State, Usage
+from fallow.wire.jobs import Activity, Exit, Hold, HoldCode, Resources, Spent, State, Turn, Usage
 from fallow.wire.machine import Progress, Saved
+
+_TURNS_KEPT, _REASON_KEPT = 12, 300
+_FAILURES = (HoldCode.JOB_POLICY, HoldCode.CANNOT_START, HoldCode.OUTPUT, HoldCode.INPUT, HoldCode.OUT_OF_RESOURCES)
 
 
 class Step(Enum):
@@ -97,6 +100,19 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """By machine name."""
     trial: bool = False
     """Other jobs of its cluster wait for its success."""
+    completions: int = 0
+    """Attempts that exited by themselves."""
+    spins: int = 0
+    """How many of those in a row were over at once, and had the job run again."""
+    holds: int = 0
+    edits: dict[str, str] = {}
+    """Expressions that take the place of the submit file's, by attribute."""
+    blanks: dict[str, str] = {}
+    """What each `$$()` came to on the latest attempt's machine."""
+    lingers: bool = False
+    """It has completed, and `leave_in_queue` keeps it on show."""
+    story: tuple[Turn, ...] = ()
+    """The latest turns."""
 
     @property
     def machine_name(self) -> str:
@@ -106,6 +122,18 @@ class Job(Struct, frozen=True, omit_defaults=True):
     @property
     def all_spent(self) -> Spent:
         return sum(self.spent.values(), Spent())
+
+    @property
+    def last_run(self) -> float:
+        """The seconds that the latest attempt took, in a job that has not moved on since."""
+        return self.since - (self.last_start or self.since)
+
+    @property
+    def has_failed(self) -> bool:
+        """It came to a bad end, and nothing will try it again unasked."""
+        if self.hold:
+            return self.hold.code in _FAILURES and self.attempt > 0 and self.results is None
+        return self.exit is not None and not self.exit.succeeded and self.state in (State.FINISHED, State.FAILED)
 
     @property
     def is_waiting(self) -> bool:
@@ -124,6 +152,24 @@ def allows(job: Job, step: Step) -> bool:
 
 def take(job: Job, step: Step, now: float, **fields: object) -> Job:
     return replace(job, state=TRANSITIONS[job.state, step], since=now, activity=None, **fields)
+
+
+def remember(change: Change) -> Job:
+    """The job, with what its events say added to its story. One that simply runs and ends has none."""
+    job, turns = change.job, list[Turn]()
+    for event in change.events:
+        match event:
+            case events.Evicted(time, reason, usage, exit=exit):
+                why = f"It {exit}." if exit else reason[:_REASON_KEPT]
+                turns.append(Turn(time, "retried" if exit else "evicted", why, job.machine_name, usage.wall))
+            case events.Held(time, why_held):
+                turns.append(Turn(time, "held", why_held.reason[:_REASON_KEPT]))
+                job = replace(job, holds=job.holds + 1)
+            case events.Released(time, reason):
+                turns.append(Turn(time, "released", reason[:_REASON_KEPT]))
+            case events.Removed(time, reason):
+                turns.append(Turn(time, "removed", reason[:_REASON_KEPT]))
+    return replace(job, story=(*job.story, *turns)[-_TURNS_KEPT:]) if turns else job
 
 
 def submit(now: float, *, held: bool) -> Change:
@@ -177,7 +223,7 @@ def keep(job: Job, files: tuple[FileRef, ...], platform: str, now: float) -> Job
 
 
 def _forgive(job: Job) -> Job:
-    return replace(job, mishaps=0, fruitless=0, lost=0.0, failed_resumes=0, failed_on=())
+    return replace(job, mishaps=0, spins=0, fruitless=0, lost=0.0, failed_resumes=0, failed_on=())
 
 
 def save(job: Job, report: Saved, now: float) -> Change:
@@ -188,7 +234,7 @@ def save(job: Job, report: Saved, now: float) -> Change:
     return Change(replace(job, secured=report.usage, saved_number=report.number), (*happened, saved))
 
 
-def _discard(job: Job) -> Job:
+def discard(job: Job) -> Job:
     """What its checkpoints held was for nothing, and its last attempt's word no longer counts."""
     spent = {machine: each.written_off() for machine, each in job.spent.items()}
     return replace(job, machine=None, saved=(), saved_at=None, platform="", results=None, spent=spent)
@@ -213,12 +259,12 @@ def release(job: Job, reason: str, now: float) -> Change:
 
 def restart(job: Job, reason: str, now: float) -> Change:
     happened = (events.Released(now, reason),) if job.state is State.HELD else ()
-    return Change(take(_forgive(_discard(job)), Step.RESTART, now, hold=None), happened)
+    return Change(take(_forgive(discard(job)), Step.RESTART, now, hold=None), happened)
 
 
 def remove(job: Job, reason: str, usage: Usage, now: float) -> Change:
     happened = (*evicted(job, "", usage, now), events.Removed(now, reason))
-    job = _discard(settle(job, usage, kept=False))
+    job = discard(settle(job, usage, kept=False))
     return Change(take(job, Step.REMOVE, now, total=job.total + usage, hold=None), happened)
 
 

@@ -1,4 +1,4 @@
-"""A submit on trial: one job runs, and the others are held until it has succeeded."""
+"""Guards against a bad sweep: one job runs on trial before the others, or they are held once too many have failed."""
 
 from msgspec.structs import replace
 
@@ -33,3 +33,10 @@ def follow(job: Job, name: str, trial: Job) -> Change:
     reason = f"The trial job {name} {exit or 'was removed'}. Mend it and submit again, or release the others."
     why = Hold(reason, *_CODES)
     return Change(replace(job, hold=why), (events.Held(trial.since, why),) if exit and why != job.hold else ())
+
+
+def too_many(failures: int, name: str, last: Job) -> Hold:
+    how = f"was held: {last.hold.reason[:1000]}" if last.hold else f"{last.exit}."
+    count = "A job of this cluster has" if failures == 1 else f"{failures:,} jobs of this cluster have"
+    reason = f"{count} failed, so max_failures holds the rest. {name} {how} Mend it and submit again, or release them."
+    return Hold(reason, HoldCode.SYSTEM_POLICY, SystemHold.TOO_MANY_FAILURES)

@@ -5,6 +5,7 @@ import time
 from http import HTTPStatus
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from fallow import clock
 from fallow.submit import Template
@@ -37,6 +38,7 @@ class People:
             answering(api.JOBS, hub, self._jobs),
             answering(api.SUMMARY, hub, self._summary),
             answering(api.ACT, hub, self._act),
+            answering(api.EDIT, hub, self._edit),
             answering(api.SLOTS, hub, self._slots),
             answering(api.SPENDING, hub, self._spending),
             answering(INQUIRE, hub, self._inquire),
@@ -122,6 +124,12 @@ class People:
         return await in_steps(self._hub.pool.inquiries.answer(user, question, clock.now()))
 
     async def _act(self, user: str, action: api.Action) -> api.Effect:
-        targets = await in_steps(self._hub.pool.targets(user, action.selection, clock.now()))
+        selection = replace(action.selection, lingering=action.verb is api.Verb.REMOVE)
+        targets = await in_steps(self._hub.pool.targets(user, selection, clock.now()))
         with self._hub.changing() as pool:
             return pool.act(user, action, targets, clock.now())
+
+    async def _edit(self, user: str, edit: api.Edit) -> api.Effect:
+        targets = await in_steps(self._hub.pool.targets(user, edit.selection, clock.now()))
+        with self._hub.changing() as pool:
+            return pool.edit(user, edit, targets, clock.now())

@@ -67,6 +67,13 @@ class ClusterTable:
     def open_ids(self) -> list[int]:
         return [cluster for (cluster,) in self._database.execute("SELECT id FROM clusters WHERE phase = 'open'")]
 
+    def set_lingering(self, cluster: int, any_job_lingers: bool) -> None:
+        add, drop = "INSERT OR IGNORE INTO lingering VALUES (?)", "DELETE FROM lingering WHERE cluster = ?"
+        self._database.execute(add if any_job_lingers else drop, (cluster,))
+
+    def lingering_ids(self) -> list[int]:
+        return [cluster for (cluster,) in self._database.execute("SELECT cluster FROM lingering")]
+
     def ids(self, owner: str | None) -> list[int]:
         """Every submitted cluster of one owner, or of all."""
         rows = self._database.execute(

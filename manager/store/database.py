@@ -63,7 +63,12 @@ MIGRATIONS = (
     CREATE INDEX programs_by_digest ON programs (owner, digest);
     CREATE TABLE machine_ads (machine TEXT PRIMARY KEY, seen REAL NOT NULL, ad BLOB NOT NULL);
     """,
-    shares.SCHEMA + mail.SCHEMA + samples.SCHEMA,
+    """
+    CREATE TABLE lingering (cluster INTEGER PRIMARY KEY);
+    """
+    + shares.SCHEMA
+    + mail.SCHEMA
+    + samples.SCHEMA,
 )
 
 

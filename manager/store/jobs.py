@@ -7,7 +7,7 @@ happens to it alone, so submitting, holding or removing a million jobs writes on
 import heapq
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -55,12 +55,11 @@ class JobTable:
         self._database.executemany("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)", rows)
 
     def runs(
-        self, cluster: int, first: int, last: int, states: Collection[State], *, backwards: bool = False
+        self, cluster: int, first: int, last: int, states: Iterable[State], *, backwards: bool = False
     ) -> Iterator[Run]:
         """The runs in those states, cut to the range. They are read a page at a time, so no cursor stays open."""
-        if (start := self._row_of(cluster, first)) is None:
-            return
-        by_state = (self._pages(cluster, start[0], last, state, backwards) for state in states)
+        start = self._row_of(cluster, first)  # a cluster that is run again in part has gaps
+        by_state = (self._pages(cluster, start[0] if start else first, last, state, backwards) for state in states)
         for run in heapq.merge(*by_state, key=attrgetter("first"), reverse=backwards):
             if run.last >= first:
                 yield Run(max(run.first, first), min(run.last, last), run.job)

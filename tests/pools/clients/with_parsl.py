@@ -20,7 +20,9 @@ if __name__ == "__main__":
     provider = CondorProvider(cores_per_slot=1, mem_per_slot=1.0, environment={"PATH": os.environ["PATH"]})
     executor = HighThroughputExecutor(address="127.0.0.1", provider=provider, max_workers_per_node=1)
     with parsl.load(parsl.Config([executor], usage_tracking=0, strategy_period=0.2)):
-        counts, slots = zip(*[each.result() for each in list(map(count_primes, range(0, 100_000, 10_000)))], strict=True)
+        counts, slots = zip(
+            *[each.result() for each in list(map(count_primes, range(0, 100_000, 10_000)))], strict=True
+        )
         states = [status.state.name for status in provider.status(list(provider.resources))]
     ends = [job["status"].state.name for job in provider.resources.values()]
     print(json.dumps({"primes": sum(counts), "slots": sorted(set(slots)), "states": states + ends}))

@@ -1,0 +1,90 @@
+"""Holds one local job and keeps its exit status, so that the job outlives the courier.
+
+Arguments: the attempt's folder, and the descriptor of a socket that listens there. A connection to it stays open
+for as long as the minder lives. The courier sends one byte on it to have the job stopped.
+"""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from fallow import storage
+from fallow.host import Child, Ending, host
+
+ORDER, SOCKET, RESULT = "order", "minder.sock", "result"
+HOLD, REMOVE = b"h", b"r"
+
+
+class Order(Struct, frozen=True):
+    command: list[str]
+    environ: dict[str, str]
+    folder: str
+    stdin: str | None
+    stdout: str | None
+    stderr: str | None
+    append: bool
+    signals: dict[bytes, str]
+    """For `HOLD` and `REMOVE`."""
+    grace: float
+    """The seconds between that signal and the kill."""
+
+
+class Result(Struct, frozen=True):
+    began: float
+    ended: float
+    ending: Ending | None = None
+    problem: str = ""
+    """Why it could not be started."""
+
+
+def _start(order: Order) -> Child:
+    def opened(name: str | None, mode: str) -> BinaryIO:
+        path = os.path.join(order.folder, name or os.devnull)
+        if mode != "rb":
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        file: BinaryIO = files.enter_context(open(path, mode))  # type: ignore[arg-type]
+        return file
+
+    with contextlib.ExitStack() as files:
+        os.stat(order.folder)
+        mode = "ab" if order.append else "wb"
+        stdout = opened(order.stdout, mode)
+        stderr = stdout if order.stderr == order.stdout else opened(order.stderr, mode)
+        return host().start_child(
+            order.command, order.environ, order.folder, (opened(order.stdin, "rb"), stdout, stderr)
+        )
+
+
+def _obey(listener: socket.socket, child: Child, order: Order) -> None:
+    while True:
+        line = listener.accept()[0]
+        with contextlib.suppress(OSError):
+            if name := order.signals.get(line.recv(1)):
+                child.signal(name)
+                time.sleep(order.grace)
+                child.signal("SIGKILL")
+                threading.Event().wait()  # the line must stay open until there is a result
+        line.close()
+
+
+def main() -> int:
+    folder, listener = Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2]))
+    order, began = storage.load(folder / ORDER, Order), time.time()
+    assert order is not None
+    try:
+        child = _start(order)
+    except (OSError, ValueError) as error:
+        cause = f"{error.filename or order.command[0]}: {error.strerror}" if isinstance(error, OSError) else error
+        storage.save(folder / RESULT, Result(began, began, problem=f"The job cannot be started: {cause}."))
+        return 0
+    threading.Thread(target=_obey, args=(listener, child, order), daemon=True).start()
+    ending = child.wait()
+    storage.save(folder / RESULT, Result(began, time.time(), ending))
+    os._exit(0)  # the courier hears of the end only then
