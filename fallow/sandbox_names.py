@@ -75,6 +75,8 @@ class Destinations:
     def __init__(self, spec: JobSpec) -> None:
         self._spec = spec
         self._remaps = {posixpath.normpath(name): target for name, target in spec.remaps.items()}
+        if "." in self._remaps:  # it takes all that no other remap names
+            self._remaps[""] = self._remaps.pop(".")
         self._named: dict[str, list[str]] = {}
         for written in ("./",) if spec.outputs is None else spec.outputs:
             self._named.setdefault(output_name(written), []).append(_arrives_as(spec, written))

@@ -8,7 +8,7 @@ from fallow.errors import FallowError
 from fallow.submit.commands import COMMANDS
 from fallow.wire.api import Action, Edit, Effect, JobRange, Verb
 from fallow.wire.jobs import COMPLETED, IN_QUEUE, Hold, HoldCode, State
-from manager.decide import edits, lifecycle
+from manager.decide import edits, facts, lifecycle
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change, Step
 from manager.deliveries import Deliveries
@@ -42,11 +42,12 @@ class Actions:
         changed = forbidden = 0
         unchanged: Counter[State] = Counter()
         reason = f"{action.reason[:3000]} (by user {user})"
+        why = Hold(reason, HoldCode.USER, action.subcode) if action.verb is Verb.HOLD else reason
         for cluster, jobs, allowed in targets:
             for run in self._runs(cluster, jobs, lingering=action.verb is Verb.REMOVE):
                 if not allowed:
                     forbidden += run.size
-                elif self.carry_out(cluster, run, action.verb, reason, now):
+                elif self.carry_out(cluster, run, action.verb, why, now):
                     changed += run.size
                 else:
                     unchanged[run.job.state] += run.size
@@ -73,7 +74,8 @@ class Actions:
             job = lifecycle.settle(job, self._dispatch.usage_of(cluster.id, run.first, job), kept=False)
         match verb:
             case Verb.HOLD:
-                change = lifecycle.hold(job, why if isinstance(why, Hold) else Hold(why, HoldCode.USER), usage, now)
+                assert isinstance(why, Hold)
+                change = lifecycle.hold(job, why, usage, now)
             case Verb.RELEASE:
                 change = lifecycle.release(job, reason, now)
             case Verb.RESTART:
@@ -98,9 +100,9 @@ class Actions:
         name, forbidden, changes = request.attribute, 0, list[tuple[QueuedCluster, Run, Change]]()
         try:
             edits.check(name, request.expression)
+            if name.lower() in _FIXED_AT_SUBMIT | facts.NAMES:
+                raise FallowError(f'Update of immutable attribute "{name}" is not allowed.')
             for cluster, jobs, allowed in targets:
-                if name.lower() in _FIXED_AT_SUBMIT or cluster.is_fact(name):
-                    raise FallowError(f'Update of immutable attribute "{name}" is not allowed.')
                 for run in self._runs(cluster, jobs):
                     forbidden += 0 if allowed else run.size
                     for part, text in _new_values(cluster, run, request, now) if allowed else ():

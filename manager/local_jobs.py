@@ -23,7 +23,7 @@ _LOST = Interrupted("The job was ended from outside, as by a log-off or a restar
 
 class LocalJobs:
     def __init__(self, store: Store, queue: Queue, rules: Rules) -> None:
-        self._store, self._queue, self._rules = store, queue, rules
+        self._store, self._queue, self.rules = store, queue, rules
 
     def answer(self, user: str, report: Report, now: float) -> Orders:
         courier, orders = courier_of(user, report.courier), Orders([], [], [])
@@ -64,6 +64,6 @@ class LocalJobs:
     def _end(self, cluster: QueuedCluster, job: Job, report: Ended, now: float) -> None:
         """Its CPU time is not the pool's, so it is in nobody's account."""
         report, at_exit = judged(cluster, job, replace(report, files=(), contents={}), now)
-        ended, happened = endings.end(job, report, now, self._rules, lambda: 0, at_exit)
+        ended, happened = endings.end(job, report, now, self.rules, lambda: 0, at_exit)
         proc = report.attempt.proc
         self._queue.apply(cluster, Run(proc, proc, job), Change(replace(ended, spent=job.spent), happened))

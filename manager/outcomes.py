@@ -41,7 +41,7 @@ class Outcomes:
     """Each report is about the job's latest attempt, and from the machine that was given it."""
 
     def __init__(self, store: Store, queue: Queue, fleet: Fleet, rules: Rules) -> None:
-        self._store, self._queue, self._fleet, self._rules = store, queue, fleet, rules
+        self._store, self._queue, self._fleet, self.rules = store, queue, fleet, rules
         self._bench = Bench(fleet, queue.waiting, rules.bench_time)
 
     def save(self, machine: Machine, job: Job, report: Saved, now: Moment) -> bool:
@@ -71,7 +71,7 @@ class Outcomes:
             change, report = endings.doubt(job, report, failure, now.wall), replace(report, files=())
         else:
             most = partial(self._most_memory, cluster, attempt.proc, job, now)
-            change = endings.end(job, report, now.wall, self._rules, most, at_exit)
+            change = endings.end(job, report, now.wall, self.rules, most, at_exit)
         if not failure and job.state is State.RUNNING and report.started:
             self._learn(machine, cluster, report, now)
         self._apply(attempt, job, change)
@@ -88,7 +88,7 @@ class Outcomes:
         evicted = isinstance(outcome, Interrupted) and not outcome.needs_memory
         if succeeded or seconds >= QUICK:
             self._bench.did_well(machine, cluster, now)
-        if evicted:
+        if isinstance(outcome, Interrupted) and evicted and not outcome.ordered:
             self._fleet.forecast.has_evicted(machine.id, now)
         if (succeeded or evicted) and cluster.runtimes.note(seconds, finished=succeeded):
             self._queue.waiting.measure_again(cluster.id)

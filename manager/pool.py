@@ -8,6 +8,7 @@ from fallow.wire.api import Action, Edit, Effect, JobRange, Selection
 from fallow.wire.jobs import IN_QUEUE, State
 from manager.actions import Actions, Targets
 from manager.decide import endings
+from manager.decide.addresses import Addressing
 from manager.decide.clusters import QueuedCluster
 from manager.decide.forecast import DAY, MEMORY
 from manager.decide.platforms import Platforms
@@ -18,6 +19,7 @@ from manager.inquiries import Inquiries
 from manager.local_jobs import LocalJobs
 from manager.periodic import Periodic
 from manager.queue import Queue
+from manager.register import Register
 from manager.store import Store
 from manager.store.jobs import Run
 from manager.submissions import Submissions
@@ -43,13 +45,18 @@ def rules_of(config: Config) -> Rules:
         half_life=config.get(settings.PRIORITY_HALFLIFE),
         priority_factor=config.get(settings.DEFAULT_PRIO_FACTOR),
         preemption=config.get(settings.PREEMPTION_REQUIREMENTS),
+        mail=Addressing(
+            bool(config.get(settings.SMTP_SERVER)),
+            config.get(settings.EMAIL_DOMAIN),
+            tuple(config.get(settings.MAIL_ALLOWED_DOMAINS)),
+        ),
     )
 
 
 class Pool:
     def __init__(self, store: Store, rules: Rules, now: Moment) -> None:
-        self._store, self._rules, self._swept = store, rules, now
-        self._platforms = Platforms(rules.platform_patience, now)
+        self._store, self.rules, self._swept = store, rules, now
+        self._platforms = Platforms(now)
         self.queue = Queue(store)
         self.dispatch = Dispatch(store, self.queue, rules, now)
         self.deliveries = Deliveries(store, self.queue, now)
@@ -58,19 +65,30 @@ class Pool:
         self._periodic = Periodic(store, self.queue, self.dispatch, self._actions, now)
         self.local_jobs = LocalJobs(store, self.queue, rules)
         self.views = Views(store, self.queue, self.dispatch, self.deliveries)
-        self.inquiries = Inquiries(store, self.dispatch.fleet)
+        self.register = Register(store, self.dispatch.fleet)
+        self.inquiries = Inquiries(store, self.dispatch.fleet, self.register, rules.mail)
+
+    @property
+    def _rules(self) -> Rules:
+        return self.rules
+
+    def reconfigure(self, rules: Rules) -> None:
+        self.rules = self.local_jobs.rules = rules
+        self.submissions.most_jobs = rules.most_jobs
+        self.inquiries = Inquiries(self._store, self.dispatch.fleet, self.register, rules.mail)
+        self.dispatch.reconfigure(rules)
 
     def is_admin(self, user: str) -> bool:
-        return user in self._rules.admins
+        return user in self.rules.admins
 
     def may_control(self, user: str, cluster: QueuedCluster) -> bool:
         return cluster.owner == user or self.is_admin(user)
 
     def tick(self, now: Moment) -> None:
-        self.inquiries.note_machines(now)
+        self.register.note_machines(now)
         self.dispatch.tick(now)
-        self._periodic.tick(now, self._rules.periodic_interval)
-        if now.steady - self._swept.steady >= self._rules.sweep_interval:
+        self._periodic.tick(now, self.rules.periodic_interval)
+        if now.steady - self._swept.steady >= self.rules.sweep_interval:
             self._sweep(now)
 
     def _sweep(self, now: Moment) -> None:
@@ -87,7 +105,9 @@ class Pool:
     def _hold_stranded(self, now: Moment) -> None:
         waiting = self.queue.waiting
         needs = {kind: str(need) for kind in waiting.kinds.values() if (need := kind.ad.get("LastCheckpointPlatform"))}
-        gone = self._platforms.gone(set(needs.values()), self.inquiries.machines(now), now)
+        gone = self._platforms.gone(
+            set(needs.values()), self.register.sightings(now), self.rules.platform_patience, now
+        )
         for kind in (kind for kind, platform in needs.items() if platform in gone):
             for cluster, first, last, job in waiting.jobs_of(kind):
                 self.queue.apply(self.queue.open[cluster], Run(first, last, job), endings.strand(job, now.wall))

@@ -31,7 +31,7 @@ def _stretches(request: Commit, size: int) -> Iterator[tuple[int, int, bool]]:
 
 class Submissions:
     def __init__(self, store: Store, queue: Queue, most_jobs: int) -> None:
-        self._store, self._queue, self._most_jobs = store, queue, most_jobs
+        self._store, self._queue, self.most_jobs = store, queue, most_jobs
 
     def reserve(self, user: str, request: Reserve, now: float) -> Reservation:
         heading = self._store.clusters.reserve(user, request.key, courier_of(user, request.courier), now)
@@ -76,10 +76,10 @@ class Submissions:
                 raise FallowError("Jobs that run where they were submitted have no inputs to send.")
         except FallowError as error:
             raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
-        if not 0 < jobs.size <= self._most_jobs:
+        if not 0 < jobs.size <= self.most_jobs:
             raise Refusal(
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-                f"This pool takes 1 to {self._most_jobs:,} jobs in one submit (MAX_JOBS_PER_SUBMISSION), "
+                f"This pool takes 1 to {self.most_jobs:,} jobs in one submit (MAX_JOBS_PER_SUBMISSION), "
                 f"not {jobs.size:,}.",
             )
         for edges in (request.held, request.only):

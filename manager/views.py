@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Generator
 from typing import TypeVar
 
+from fallow.classad import ClassAd
 from fallow.errors import FallowError
 from fallow.moment import Moment
 from fallow.wire.ads import PackedAd, pack
 from fallow.wire.api import LAST_PROC, ClusterView, JobView, Page, Query, Selection, Spending, Summary
 from fallow.wire.jobs import IN_QUEUE, Activity, State
-from manager.decide.clusters import QueuedCluster
+from manager.decide.clusters import QueuedCluster, reach
 from manager.decide.lifecycle import Job
 from manager.deliveries import Deliveries
 from manager.dispatch import Dispatch
@@ -19,6 +20,8 @@ from manager.store import Store
 
 Result = TypeVar("Result")
 Steps = Generator[None, None, Result]
+_LABELS = frozenset({"jobdescription", "dagnodename"})
+_VANILLA = 5
 
 
 class Views:
@@ -53,7 +56,7 @@ class Views:
                 if run is None:
                     continue
                 for proc in range(run.first, run.last + 1)[:: -1 if backwards else 1]:
-                    ad = pack(search.ad(cluster, proc, run.job)) if query.ads else None
+                    ad = pack(_cut(search.ad(cluster, proc, run.job), query.attributes)) if query.ads else None
                     views.append(self._job(cluster, proc, run.job, ad, now))
                     if len(views) == query.limit:
                         return Page(views, (number, proc))
@@ -64,6 +67,7 @@ class Views:
         running = self._dispatch.slot_of(cluster.id, proc, job)
         current = max(now.wall - job.last_start, 0.0) if job.activity and job.last_start else 0.0
         kind = self._queue.waiting.kind_of(cluster.id, proc)
+        labels = cluster.ad(proc, job) if cluster.may_have(_LABELS) else ClassAd()
         return JobView(
             cluster=cluster.id,
             proc=proc,
@@ -87,6 +91,11 @@ class Views:
             spent=job.all_spent,
             story=job.story,
             local=cluster.is_local,
+            suspended=job.suspended,
+            retries=job.retries,
+            description=_text(labels, "JobDescription"),
+            node=_text(labels, "DAGNodeName"),
+            dag=cluster.dag,
         )
 
     def summary(self, user: str, selection: Selection, now: Moment) -> Steps[Summary]:
@@ -110,24 +119,33 @@ class Views:
                 views.append(self._cluster(cluster, tally, min(ends), max(ends), now))
             yield
         pool = {state: sum(cluster.tally[state] for cluster in self._queue.open.values()) for state in IN_QUEUE}
-        return Summary(user, views, pool)
+        dags = [
+            cluster
+            for cluster in self._queue.open.values()
+            if cluster.is_local and cluster.jobs.spec(0).universe == "scheduler"
+        ]
+        return Summary(user, views, pool, {state: sum(cluster.tally[state] for cluster in dags) for state in IN_QUEUE})
 
     def _cluster(
         self, cluster: QueuedCluster, tally: Counter[State], first: int, last: int, now: Moment
     ) -> ClusterView:
-        paused = out_of_contact = 0
+        paused = suspended = out_of_contact = 0
         for slot, machine in self._dispatch.fleet.slots_of(cluster.id).items():
             if tally[State.RUNNING] and first <= slot.claim.attempt.proc <= last:
                 out_of_contact += machine.lost_at is not None
-                paused += machine.lost_at is None and slot.activity is Activity.SUSPENDED
+                if machine.lost_at is None and slot.activity is Activity.SUSPENDED:
+                    frozen = self._store.jobs.get(cluster.id, slot.claim.attempt.proc)
+                    suspended += (by_user := frozen is not None and frozen.suspended)
+                    paused += not by_user
         idle = self._store.jobs.extent(cluster.id, State.IDLE)[0] if tally[State.IDLE] else None
         kind = None if idle is None else self._queue.waiting.kind_of(cluster.id, idle)
         job = self._store.jobs.get(cluster.id, first) if cluster.edited else None
-        name = cluster.ad(first, job or Job(State.IDLE, 0)).get("JobBatchName")
+        ad = cluster.ad(first, job or Job(State.IDLE, 0))
+        universe, done, nodes = map(ad.get, ("JobUniverse", "DAG_NodesDone", "DAG_NodesTotal"))
         return ClusterView(
             cluster=cluster.id,
             owner=cluster.owner,
-            batch_name=name if isinstance(name, str) else None,
+            batch_name=_text(ad, "JobBatchName"),
             program=_command(cluster, first)[0],
             submitted=cluster.submitted,
             size=cluster.tally.total(),
@@ -141,7 +159,22 @@ class Views:
             courier_away=self._deliveries.is_away(cluster.courier, now),
             unmatched=kind in self._queue.waiting.dormant,
             deferred=kind is not None and kind.deferred,
+            suspended=min(suspended, tally[State.RUNNING]),
+            universe=universe if cluster.is_local and type(universe) is int else _VANILLA,
+            dag=cluster.dag,
+            nodes=(done, nodes) if type(done) is int and type(nodes) is int else None,
         )
+
+
+def _text(ad: ClassAd, name: str) -> str | None:
+    return value if isinstance(value := ad.get(name), str) else None
+
+
+def _cut(ad: ClassAd, attributes: tuple[str, ...]) -> ClassAd:
+    if not attributes:
+        return ad
+    wanted = reach(ad, set(map(str.lower, attributes)))
+    return ClassAd({name: ad[name] for name in ad if name.lower() in wanted})
 
 
 def _command(cluster: QueuedCluster, proc: int) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 import os
 import posixpath
 import stat
-from collections.abc import Callable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from fallow.errors import FallowError
@@ -23,14 +24,16 @@ class _Share(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, jobs: Cluster, read: Callable[[str], tuple[str, int]]) -> None:
-        """`read` gives a file's digest and size. Raises FileError for an input that cannot be sent."""
+    def __init__(self, jobs: Cluster, read: Callable[[str], tuple[str, int]], only: Sequence[int] = ()) -> None:
+        """`read` gives a file's digest and size, and `only` is as in `Commit`. A bad input raises FileError."""
         self.listings: dict[str, tuple[FileRef, ...]] = {}
         self.disk = 0
         self._read = read
         self._shares: dict[Source, _Share] = {}
         self._field, self._has_blanks = "inputs", jobs.has_blanks
         for procs in jobs.distinct(*INPUT_FIELDS):
+            if only and not (edge := bisect_right(only, procs.start)) % 2 and bisect_left(only, procs.stop) <= edge:
+                continue
             try:
                 size = self._check(jobs.spec(procs.start))
             except FallowError as error:

@@ -20,7 +20,7 @@ from fallow.host import host
 READY, STOP = b"\n", b"stop"
 _START_TIME = 60.0
 _DEFAULTS = "use POLICY : Always_Run_Jobs\nJOB_RENICE_INCREMENT = 0\nRESERVED_DISK = 0\n"
-_held: list[socket.socket] = []
+_held: dict[LocalPool, socket.socket] = {}
 
 
 def hold(pool: LocalPool) -> bool:
@@ -35,7 +35,9 @@ def hold(pool: LocalPool) -> bool:
         if answer:
             raise FallowError(answer.decode(errors="replace"))
         return False
-    _held.append(line)
+    if earlier := _held.get(pool):
+        earlier.close()
+    _held[pool] = line
     return True
 
 

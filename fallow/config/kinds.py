@@ -114,6 +114,20 @@ def _factor(text: str) -> float:
     raise ValueError(f"{quoted(text)} is out of range. Give a number from 1 to 1e15.")
 
 
+def _days_of_year(text: str) -> list[tuple[int, int]]:
+    from datetime import date  # only the manager reads these
+
+    days = set()
+    for word in _words(_text(text)) or [text]:
+        try:
+            month, day = map(int, word.split("-"))
+            date(2001, month, day)
+        except (ValueError, OverflowError):
+            raise ValueError(f"{quoted(word)} is not a day of every year. Give month and day, as in 09-21.") from None
+        days.add((month, day))
+    return sorted(days)
+
+
 def _watts(text: str) -> float:
     if 0 <= (value := number(text.rstrip("Ww"))) <= 10_000:
         return float(value)
@@ -190,6 +204,7 @@ def _attribute(text: str) -> "Expression":
 ATTRIBUTE = Kind("ClassAd expression or text in quotes", _attribute)
 BOOLEAN = Kind("true or false", boolean)
 BYTES = Kind("size in bytes", _bytes)
+DAYS_OF_YEAR = Kind("list of days, as month-day", _days_of_year)
 EXPRESSION = Kind("ClassAd expression", _policy_expression)
 FACTOR = Kind("number, 1 or more", _factor)
 LIST = Kind("list", _words, may_be_empty=True)

@@ -5,6 +5,7 @@ from typing import Any
 from fallow.config.kinds import (
     BOOLEAN,
     BYTES,
+    DAYS_OF_YEAR,
     EXPRESSION,
     FACTOR,
     LIST,
@@ -341,6 +342,35 @@ EMAIL_DOMAIN = _mail("EMAIL_DOMAIN", TEXT, "$(UID_DOMAIN)", "Completes an addres
 MAIL_ALLOWED_DOMAINS = _mail(
     "MAIL_ALLOWED_DOMAINS", LIST, "$(EMAIL_DOMAIN)", "The domains that `notify_user` may name. `*` is any."
 )
+MAIL_PER_HOUR = _mail(
+    "MAIL_PER_HOUR",
+    whole_number(1),
+    "30",
+    "How many mails one user's jobs may cause in an hour. More are gathered and sent later.",
+)
+
+_dags = _Section("Workflows")
+
+DAGMAN_MAX_JOBS_SUBMITTED = _dags(
+    "DAGMAN_MAX_JOBS_SUBMITTED",
+    whole_number(0),
+    "0",
+    "The most nodes of one DAG that have jobs in the queue. 0 is no limit.",
+)
+DAGMAN_MAX_JOBS_IDLE = _dags(
+    "DAGMAN_MAX_JOBS_IDLE",
+    whole_number(0),
+    "1000",
+    "A DAG submits no more nodes while this many of its jobs are idle or held.",
+)
+DAGMAN_MAX_PRE_SCRIPTS = _dags(
+    "DAGMAN_MAX_PRE_SCRIPTS", whole_number(0), "20", "The most PRE scripts of one DAG that run at once."
+)
+DAGMAN_MAX_POST_SCRIPTS = _dags("DAGMAN_MAX_POST_SCRIPTS", whole_number(0), "20", "The same for POST scripts.")
+DAGMAN_MAX_HOLD_SCRIPTS = _dags("DAGMAN_MAX_HOLD_SCRIPTS", whole_number(0), "20", "The same for HOLD scripts.")
+DAGMAN_ALWAYS_RUN_POST = _dags(
+    "DAGMAN_ALWAYS_RUN_POST", BOOLEAN, "False", "Whether a node's POST script runs even if its PRE script failed."
+)
 
 _dashboard = _Section("Dashboard")
 
@@ -354,7 +384,7 @@ DASHBOARD_KEY = _dashboard(
     "DASHBOARD_KEY", OPTIONAL_TEXT, "", "A PEM file with its key, if that is not in the same file."
 )
 TERM_STARTS = _dashboard(
-    "TERM_STARTS", LIST, "01-01 05-01 09-01", "The days on which terms begin, as month and day, for the charts."
+    "TERM_STARTS", DAYS_OF_YEAR, "01-01 05-01 09-01", "The days on which terms begin, as month and day, for the charts."
 )
 
 _logs = _Section("The parts' own logs")

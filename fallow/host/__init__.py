@@ -61,11 +61,14 @@ class Host(Protocol):
     def open_plain(self, path: Path) -> BinaryIO:
         """Open a regular file of its folder's owner for reading, and nothing that this owner has put in its place."""
 
+    def open_beneath(self, folder: Path, name: str, owner: int) -> BinaryIO:
+        """Open a regular file of this user's for reading, through no link below the folder, and without waiting."""
+
     def remove_tree(self, path: Path) -> None:
         """Never through a link, even one that is put in a folder's place meanwhile."""
 
     def detach(self, command: Sequence[str], log: Path, environ: Mapping[str, str], keep: Sequence[int] = ()) -> int:
-        """Start a process that outlives this one and its terminal, and return its id. It gets the descriptors `keep`."""
+        """Start a process that outlives this one and its terminal, with the descriptors `keep`. Returns its id."""
 
     def start_child(
         self, command: Sequence[str], environ: Mapping[str, str], folder: str, streams: Sequence[BinaryIO]

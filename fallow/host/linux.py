@@ -103,10 +103,22 @@ def sync_folder(path: Path) -> None:
 
 
 def open_plain(path: Path) -> BinaryIO:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    if not stat.S_ISREG((facts := os.fstat(descriptor)).st_mode) or facts.st_uid != path.parent.stat().st_uid:
+    return open_beneath(path.parent, path.name, path.parent.stat().st_uid)
+
+
+def open_beneath(folder: Path, name: str, owner: int) -> BinaryIO:
+    *folders, last = name.split("/")
+    place = os.open(folder, _FOLDER)
+    try:
+        for part in folders:
+            above, place = place, os.open(part, _FOLDER, dir_fd=place)
+            os.close(above)
+        descriptor = os.open(last, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=place)
+    finally:
+        os.close(place)
+    if not stat.S_ISREG((facts := os.fstat(descriptor)).st_mode) or facts.st_uid != owner:
         os.close(descriptor)
-        raise PermissionError(errno.EPERM, "it is not a plain file", str(path))
+        raise PermissionError(errno.EPERM, "it is not a plain file", name)
     return open(descriptor, "rb")
 
 

@@ -66,10 +66,12 @@ def read_submit(
     queue: str | None = None,
     batch_name: str | None = None,
     domain: str | None = None,
+    text: str | None = None,
+    proofread: bool = True,
 ) -> Submission:
     """`path` "-" is standard input. `defines` are read before the file, and `appends` before each queue statement.
 
-    Most mistakes in the jobs themselves are found later, by `Cluster.check`.
+    With `text`, `path` only names it. Most mistakes in the jobs themselves are found later, by `Cluster.check`.
     """
     folder = folder.absolute()
     file = items.STANDARD_INPUT if path == "-" else path
@@ -85,13 +87,14 @@ def read_submit(
     _read_options(reader, defines)
 
     queues: list[Queue] = []
-    lines = reader.read_text(items.read_standard_input(), file) if path == "-" else reader.read_file(Path(path))
-    for statement, text in _queue_statements(lines, queue, file, found):
+    text = items.read_standard_input() if text is None and path == "-" else text
+    lines = reader.read_file(Path(path)) if text is None else reader.read_text(text, file)
+    for statement, words in _queue_statements(lines, queue, file, found):
         _read_options(reader, appends)
         if batch_name is not None:
             table.define("batch_name", batch_name, COMMAND_LINE)
         with located(statement.origin):
-            queues.append(queue_reader.read(text, statement, table.take_recent()))
+            queues.append(queue_reader.read(words, statement, table.take_recent()))
 
     template = Template(
         folder=str(folder),
@@ -104,7 +107,8 @@ def read_submit(
     )
     late = [definition for definition in table.take_recent() if definition.name.lower() != _SILENCE]
     found += map(_from_reader, reader.warnings)
-    found += proofreading.proofread(template, reader.names | queue_reader.names, late)
+    if proofread:
+        found += proofreading.proofread(template, reader.names | queue_reader.names, late)
     for origin, names in table.silenced.items():
         found += advice.unknown_rules(names, origin)
     template = replace(template, environ=_environ_needed(template, environ, found))

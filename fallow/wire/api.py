@@ -138,6 +138,8 @@ class Query(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
     ads: bool = False
     after: tuple[Count, Count] | None = None
+    attributes: tuple[str, ...] = ()
+    """With `ads`, only these and those that they refer to."""
 
 
 class JobView(Struct, frozen=True, omit_defaults=True):
@@ -168,6 +170,13 @@ class JobView(Struct, frozen=True, omit_defaults=True):
     story: tuple[Turn, ...] = ()
     local: bool = False
     """It runs where it was submitted."""
+    suspended: bool = False
+    """By a user, and not for the machine's owner."""
+    retries: int = 0
+    """How often it has exited and been queued again."""
+    description: str | None = None
+    node: str | None = None
+    dag: int | None = None
 
     @property
     def id(self) -> str:
@@ -201,6 +210,12 @@ class ClusterView(Struct, frozen=True):
     unmatched: bool = False
     """Its first idle job is."""
     deferred: bool = False
+    suspended: int = 0
+    """By a user. These are not among the `paused`."""
+    universe: int = 5
+    dag: int | None = None
+    nodes: tuple[int, int] | None = None
+    """Of a DAG: how many are done, and how many it has."""
 
 
 class Summary(Struct, frozen=True):
@@ -208,6 +223,8 @@ class Summary(Struct, frozen=True):
     clusters: list[ClusterView]
     pool: dict[State, int]
     """Everyone's jobs in the queue."""
+    overseers: dict[State, int] = {}
+    """Those of them that are in the scheduler universe."""
 
 
 class Verb(Enum):
@@ -222,6 +239,8 @@ class Action(Struct, frozen=True):
     verb: Verb
     selection: Selection
     reason: Text
+    subcode: Count = 0
+    """For a hold."""
 
 
 class Edit(Struct, frozen=True):

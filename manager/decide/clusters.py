@@ -13,26 +13,14 @@ from msgspec.structs import replace
 from fallow.classad import ClassAd, Expression, parse
 from fallow.errors import FallowError
 from fallow.submit import Cluster, JobSpec, blanks
-from fallow.wire.jobs import Activity, State, Usage
-from manager.decide import edits
+from fallow.wire.jobs import State, Usage
+from manager.decide import edits, facts
 from manager.decide.lifecycle import Job
 from manager.decide.runtimes import Runtimes
 
 ANY_NAME = "*"
 """Stands for whatever an expression such as `eval(Name)` may read."""
 _AVOIDANCE = 3600
-
-# A paused job stays at 2, because several workflow tools take HTCondor's 7 for a failure. So does a job that awaits
-# delivery, because they take 4 to mean that its files are there.
-_JOB_STATUS = {
-    State.IDLE: 1,
-    State.RUNNING: 2,
-    State.FINISHED: 2,
-    State.REMOVED: 3,
-    State.SUCCEEDED: 4,
-    State.FAILED: 4,
-    State.HELD: 5,
-}
 
 
 @dataclass(eq=False)
@@ -106,7 +94,8 @@ class QueuedCluster:
         if job.platform or job.failed_on or self.shunned:
             self._narrow(ad, job)
         usage = job.total + running if running else job.total
-        for name, value in self._facts(proc, job, usage).items():
+        ad.update(facts.of_submit(self.id, proc, self.owner, self.submitted, self.jobs.size))
+        for name, value in facts.of_job(job, usage, self.disk).items():
             if value is not None:
                 ad[name] = value
             elif name in ad:
@@ -139,57 +128,6 @@ class QueuedCluster:
             stop = min(last + 1, self.alike(first, reach(ad, roots)).stop)
             yield range(first, stop), ad
             first = stop
-
-    def is_fact(self, attribute: str) -> bool:
-        """Whether the pool keeps this attribute, so that nobody can set it."""
-        return attribute.lower() in map(str.lower, self._facts(0, Job(State.IDLE, 0), Usage()))
-
-    def _facts(self, proc: int, job: Job, usage: Usage) -> dict[str, bool | int | float | str | None]:
-        running = job.state is State.RUNNING
-        exit, hold = job.exit, job.hold
-        return {
-            "MyType": "Job",
-            "ClusterId": self.id,
-            "ProcId": proc,
-            "Owner": self.owner,
-            "User": self.owner,
-            "GlobalJobId": f"fallow#{self.id}.{proc}#{int(self.submitted)}",
-            "QDate": int(self.submitted),
-            "TotalSubmitProcs": self.jobs.size,
-            "JobStatus": _JOB_STATUS[job.state],
-            "EnteredCurrentStatus": int(job.since),
-            "PausedForOwner": job.activity is Activity.SUSPENDED,
-            "AwaitingDelivery": job.state is State.FINISHED,
-            "NumJobMatches": job.attempt,
-            "NumJobStarts": job.starts,
-            "NumJobCompletions": job.completions,
-            "NumShadowStarts": job.attempt,
-            "JobRunCount": job.starts,
-            "NumHolds": job.holds,
-            "NumCkpts": job.checkpoints,
-            "LastCkptTime": job.saved_at and int(job.saved_at),
-            "LastCheckpointPlatform": job.platform or None,
-            "TotalSuspensions": job.suspensions,
-            "JobStartDate": job.first_start and int(job.first_start),
-            "JobCurrentStartDate": job.last_start and int(job.last_start),
-            "JobCurrentStartExecutingDate": job.last_start and int(job.last_start),
-            "CompletionDate": int(job.since) if job.state in (State.SUCCEEDED, State.FAILED) else None,
-            "RemoteHost": job.slot_name if running else None,
-            "LastRemoteHost": None if running else job.slot_name,
-            "RemoteWallClockTime": job.total.wall,
-            "RemoteUserCpu": usage.user_cpu,
-            "RemoteSysCpu": usage.system_cpu,
-            "DiskUsage": max(self.disk + (sum(file.size for file in job.saved) >> 10), usage.disk, 1),
-            "ImageSize": max(usage.memory, 1),
-            "ResidentSetSize": usage.memory or None,
-            "MemoryUsage": -(-usage.memory // 1024) or None,
-            "HoldReason": hold.reason if hold else None,
-            "HoldReasonCode": int(hold.code) if hold else None,
-            "HoldReasonSubCode": hold.subcode if hold else None,
-            "ExitBySignal": bool(exit and exit.by_signal),
-            "ExitCode": exit.number if exit and not exit.by_signal else None,
-            "ExitSignal": exit.number if exit and exit.by_signal else None,
-        }
 
 
 def read_by(expression: Expression, *scopes: str) -> set[str]:

@@ -67,6 +67,7 @@ def _overruled(job: Job, report: Ended, verdict: Verdict | None, now: float) -> 
     again = events.Evicted(now, verdict.reason, report.usage, job.resources, job.exit, streams)
     spins = job.spins + 1 if verdict.endless and report.usage.wall < _AT_ONCE else 0
     job = replace(job, saved=(), platform="") if job.exit.succeeded else lifecycle.discard(job)
+    job = replace(job, retries=job.retries + 1)
     if spins < _MOST_SPINS:
         return Change(take(job, Step.INTERRUPT, now, spins=spins), (again,))
     reason = (

@@ -91,6 +91,6 @@ class Policy:
 
 
 def _is_for_a_person(hold: Hold) -> bool:
-    """A person asked for the hold, by hand or as a guard on a sweep, so a blanket `periodic_release` must not undo it."""
+    """A person asked for it, by hand or as a guard on a sweep, so a blanket `periodic_release` must not undo it."""
     guards = (SystemHold.TRIAL, SystemHold.TOO_MANY_FAILURES)
     return hold.code == HoldCode.USER or (hold.code == HoldCode.SYSTEM_POLICY and hold.subcode in guards)

@@ -104,7 +104,13 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """Attempts that exited by themselves."""
     spins: int = 0
     """How many of those in a row were over at once, and had the job run again."""
+    retries: int = 0
     holds: int = 0
+    suspended: bool = False
+    """A user has frozen the running attempt."""
+    paused: float = 0.0
+    """The seconds for which it has been frozen in all, before `paused_at`."""
+    paused_at: float | None = None
     edits: dict[str, str] = {}
     """Expressions that take the place of the submit file's, by attribute."""
     blanks: dict[str, str] = {}
@@ -122,6 +128,10 @@ class Job(Struct, frozen=True, omit_defaults=True):
     @property
     def all_spent(self) -> Spent:
         return sum(self.spent.values(), Spent())
+
+    def reason(self, what: str) -> str | None:
+        """For the latest turn of this kind."""
+        return next((turn.reason for turn in reversed(self.story) if turn.what == what), None) if self.story else None
 
     @property
     def last_run(self) -> float:
@@ -151,7 +161,14 @@ def allows(job: Job, step: Step) -> bool:
 
 
 def take(job: Job, step: Step, now: float, **fields: object) -> Job:
-    return replace(job, state=TRANSITIONS[job.state, step], since=now, activity=None, **fields)
+    state = TRANSITIONS[job.state, step]
+    return replace(_thawed(job, now), state=state, since=now, activity=None, suspended=False, **fields)
+
+
+def _thawed(job: Job, now: float) -> Job:
+    return (
+        job if job.paused_at is None else replace(job, paused=job.paused + max(now - job.paused_at, 0), paused_at=None)
+    )
 
 
 def remember(change: Change) -> Job:
@@ -199,8 +216,9 @@ def progress(job: Job, report: Progress, now: float) -> Change:
     job, happened = start(job, now - report.usage.wall)
     if report.activity is job.activity:
         return Change(job, happened)
+    job = _thawed(job, now)
     if report.activity is Activity.SUSPENDED:
-        job = replace(job, suspensions=job.suspensions + 1)
+        job = replace(job, suspensions=job.suspensions + 1, paused_at=now)
         happened += (events.Suspended(now, report.processes),)
     elif job.activity is Activity.SUSPENDED and report.activity is not Activity.KILLING:
         happened += (events.Resumed(now),)

@@ -1,8 +1,9 @@
 """The admin's settings, as the deciding modules get them. Times are seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fallow.classad import Expression
+from manager.decide.addresses import Addressing
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,4 @@ class Rules:
     priority_factor: float = 1000.0
     preemption: Expression | None = None
     """PREEMPTION_REQUIREMENTS."""
+    mail: Addressing = field(default_factory=Addressing)

@@ -45,21 +45,15 @@ class Result(Struct, frozen=True):
 
 
 def _start(order: Order) -> Child:
-    def opened(name: str | None, mode: str) -> BinaryIO:
-        path = os.path.join(order.folder, name or os.devnull)
-        if mode != "rb":
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-        file: BinaryIO = files.enter_context(open(path, mode))  # type: ignore[arg-type]
-        return file
-
+    os.stat(order.folder)  # one that has gone is not made again
+    stdin, *outputs = (Path(order.folder, name or os.devnull) for name in (order.stdin, order.stdout, order.stderr))
     with contextlib.ExitStack() as files:
-        os.stat(order.folder)
-        mode = "ab" if order.append else "wb"
-        stdout = opened(order.stdout, mode)
-        stderr = stdout if order.stderr == order.stdout else opened(order.stderr, mode)
-        return host().start_child(
-            order.command, order.environ, order.folder, (opened(order.stdin, "rb"), stdout, stderr)
-        )
+        opened: dict[Path, BinaryIO] = {}
+        for path in set(outputs):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            opened[path] = files.enter_context(path.open("ab" if order.append else "wb"))
+        streams = files.enter_context(stdin.open("rb")), *(opened[path] for path in outputs)
+        return host().start_child(order.command, order.environ, order.folder, streams)
 
 
 def _obey(listener: socket.socket, child: Child, order: Order) -> None:
