@@ -8,7 +8,7 @@ from fallow.cli.submit import file_options, read_file
 
 
 @click.command()
-@click.argument("file", required=False)
+@click.argument("file", required=False, type=click.Path(readable=False))
 @file_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--rules", is_flag=True, help="List the rules instead.")

@@ -3,40 +3,52 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from fallow.command import tell
 
 _QUIET_TIME = 10.0
 
 
+class ProgressBar:
+    """Away from a terminal, it is a line now and then."""
+
+    def __init__(self) -> None:
+        self._last, self._said = time.monotonic(), ""
+
+    def __call__(self, done: float, total: float, text: str) -> None:
+        if text != self._said and time.monotonic() - self._last > _QUIET_TIME:
+            self._last, self._said = time.monotonic(), text
+            tell(f"{done / total:.0%} {text}")
+
+    def clear(self) -> None:
+        """Make way for other output, until the next call."""
+
+
+class _OnTerminal(ProgressBar):
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+        text = TextColumn("{task.description}", markup=False)
+        columns = BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), text
+        self._bar = Progress(*columns, console=Console(stderr=True), transient=True)
+        self._task = self._bar.add_task("")
+
+    def __call__(self, done: float, total: float, text: str) -> None:
+        self._bar.update(self._task, completed=done, total=total, description=text)
+        self._bar.start()
+
+    def clear(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[float, float, str], None]]:
-    """On a terminal, a bar that appears at the first call. Elsewhere, a line now and then."""
-    if not sys.stderr.isatty():
-        last, said = time.monotonic(), ""
-
-        def say(done: float, total: float, text: str) -> None:
-            nonlocal last, said
-            if text != said and time.monotonic() - last > _QUIET_TIME:
-                last, said = time.monotonic(), text
-                tell(f"{done / total:.0%} {text}")
-
-        yield say
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    columns = BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=Console(stderr=True), transient=True)
-    task = bar.add_task("")
-
-    def show(done: float, total: float, text: str) -> None:
-        bar.update(task, completed=done, total=total, description=text)
-        bar.start()
-
+def progress_bar() -> Iterator[ProgressBar]:
+    """It appears at the first call."""
+    bar = _OnTerminal() if sys.stderr.isatty() else ProgressBar()
     try:
-        yield show
+        yield bar
     finally:
-        if bar.live.is_started:
-            bar.stop()
+        bar.clear()

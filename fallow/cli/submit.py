@@ -7,13 +7,14 @@ from typing import TypeVar
 import click
 
 from fallow.cli import words
+from fallow.cli.completion import job_numbers
 from fallow.cli.progress import progress_bar
 from fallow.client import submitting
-from fallow.client.courier.calling import Fetch, Sent
+from fallow.client.advising import Adviser
+from fallow.client.courier.calling import Accepted, Fetch, Sent
 from fallow.client.naming import job_range
 from fallow.client.pool import Pool, find_pool
 from fallow.command import one_line, tell
-from fallow.errors import FallowError
 from fallow.submit import Submission
 from fallow.wire import api
 from fallow.wire.api import JobRange, Selection
@@ -41,11 +42,17 @@ def read_file(file: str, definitions: tuple[str, ...], appends: tuple[str, ...],
     return submitting.read(file, defines=definitions, appends=appends, batch_name=name)
 
 
-@click.command()
-@click.argument("file")
+max_fails_option = click.option(
+    "--max-fails", type=click.IntRange(1), metavar="N", help="Once N jobs have failed, hold those that have not started."
+)
+
+
+@click.command(short_help="Queue the jobs of a submit file.")
+@click.argument("file", type=click.Path(readable=False))
 @file_options
 @click.option("--wait", "waits", is_flag=True, help="Wait for the jobs, and exit non-zero unless all succeed.")
 @click.option("--trial", is_flag=True, help="Run one job first, and release the rest if it succeeds.")
+@max_fails_option
 @click.option("--name", help="The batch name.")
 def submit(
     file: str,
@@ -54,30 +61,46 @@ def submit(
     silence: tuple[str, ...],
     waits: bool,
     trial: bool,
+    max_fails: int | None,
     name: str | None,
 ) -> int:
     """Queue the jobs of a submit file, or of standard input if FILE is -."""
-    adviser = submitting.advise(read_file(file, definitions, appends, name), silence)
-    if not adviser.cluster.size:
-        raise FallowError(f"{file} makes no jobs: its queue statement has a count of 0, or no items.")
+    if max_fails:
+        appends += (f"max_failures = {max_fails}",)
+    adviser = submitting.advise(read_file(file, definitions, appends, name), silence, guarded=bool(max_fails))
+    submitting.require_jobs(adviser)
     pool = find_pool(submitting=True)
+    accepted = send(pool, adviser, trial=trial)
+    print(words.submitted(accepted.size, accepted.cluster), flush=True)
+    return wait_for(pool, (JobRange(accepted.cluster),), None) if waits else 0
+
+
+def send(
+    pool: Pool,
+    adviser: Adviser,
+    *,
+    trial: bool = False,
+    only: tuple[int, ...] = (),
+    while_sending: Callable[[], None] = lambda: None,
+) -> Accepted:
+    """`while_sending` is called only while an interruption would leave nothing queued."""
     with progress_bar() as show:
 
         def on_progress(sent: Sent) -> None:
+            if sent.done < sent.total:
+                while_sending()
             if sent.total:
                 show(sent.done, sent.total, f"sending {sent.total / 2**20:,.1f} MiB of input")
 
         try:
-            accepted = submitting.submit(pool, adviser, trial=trial, on_progress=on_progress)
+            return submitting.submit(pool, adviser, trial=trial, only=only, on_progress=on_progress)
         except KeyboardInterrupt:
             tell("Interrupted. Nothing is queued, unless the submit had just finished: `fallow queue` shows which.")
             raise
-    print(f"Submitted {words.jobs(accepted.size)} as cluster {accepted.cluster}.", flush=True)
-    return _wait(pool, (JobRange(accepted.cluster),), None) if waits else 0
 
 
 @click.command()
-@click.argument("jobs", nargs=-1)
+@click.argument("jobs", nargs=-1, shell_complete=job_numbers)
 @click.option(
     "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Give up after this long, with status 124."
 )
@@ -95,10 +118,10 @@ def wait(jobs: tuple[str, ...], timeout: float | None) -> int:
     if not named:
         tell("You have no jobs.")
         return 0
-    return _wait(pool, named, timeout)
+    return wait_for(pool, named, timeout)
 
 
-def _wait(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None) -> int:
+def wait_for(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None) -> int:
     from fallow.cli import waiting
 
     try:
@@ -109,12 +132,12 @@ def _wait(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None) -> int:
         raise
 
 
-@click.command()
+@click.command(short_help="Bring here results that were meant for another machine.")
 @click.argument("clusters", nargs=-1, type=click.IntRange(0, 10**15))
 @click.option("--into", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder (this one).")
 def fetch(clusters: tuple[int, ...], into: Path) -> int:
     """Bring here the results of clusters that you submitted from a machine that is now off. By default, all such."""
-    from fallow.cli import waiting
+    from fallow.client import waiting
 
     pool = find_pool()
     if not clusters:

@@ -1,78 +1,78 @@
-"""Waits for jobs and their results, and says how they went."""
+"""Shows how a wait for jobs is going, and says how they went."""
 
-import math
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 
-from msgspec.structs import replace
-
-from fallow.backoff import Backoff
 from fallow.cli import words
-from fallow.cli.progress import progress_bar
+from fallow.cli.progress import ProgressBar, progress_bar
 from fallow.client.pool import Pool
-from fallow.client.remote import UnreachableError
+from fallow.client.waiting import MOVING, Clusters, TimeIsUpError, settle, tally
 from fallow.command import tell
-from fallow.errors import FallowError
-from fallow.wire import api
-from fallow.wire.api import ClusterView, JobRange, Query, Selection
+from fallow.wire.api import JobRange, JobView, Query, Selection
 from fallow.wire.jobs import State
 
-_MOVING = (State.IDLE, State.RUNNING, State.FINISHED)
 _TROUBLED = frozenset({State.FAILED, State.HELD, State.REMOVED})
 _LISTED = 10
 TIMED_OUT = 124
-
-
-def watch(pool: Pool, selection: Selection) -> Iterator[list[ClusterView] | None]:
-    """How the jobs stand, again and again. None while a manager that has answered before does not."""
-    pauses = Backoff(0.02, 0.5)
-    yield pool.ask(api.SUMMARY, selection).clusters
-    while True:
-        time.sleep(pauses.pause())
-        pool.courier.revive()
-        try:
-            yield pool.ask(api.SUMMARY, selection).clusters
-        except UnreachableError:
-            pool.check_alive()
-            yield None
+LONG_WAIT = 5.0
 
 
 def wait(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None = None) -> int:
     """Until only held jobs are left in the queue, if any. 0 if all succeeded."""
-    selection, until = Selection(jobs), time.monotonic() + (math.inf if timeout is None else timeout)
-    tally: Counter[State] = Counter()
-    with progress_bar() as show:
-        for clusters in watch(pool, selection):
-            if clusters is not None:
-                _require(jobs, clusters)
-                tally = sum((Counter(cluster.tally) for cluster in clusters), Counter())
-                writing = any(cluster.undelivered and not cluster.courier_away for cluster in clusters)
-                if not writing and not any(tally[state] for state in _MOVING):
-                    break
-            moving = sum(tally[state] for state in _MOVING)
-            show(tally.total() - moving, tally.total(), _situation(clusters))
-            if time.monotonic() > until:
-                break
-    if clusters is None or any(tally[state] for state in _MOVING):
-        tell(f"Time is up: {_situation(clusters)}. The jobs go on.")
+    try:
+        with progress_bar() as bar:
+            clusters = settle(pool, jobs, timeout, Progress(pool, jobs, bar))
+    except TimeIsUpError as error:
+        tell(f"Time is up: {_situation(error.clusters)}. The jobs go on.")
         return TIMED_OUT
-    print(f"{words.jobs(tally.total())}: {words.progress(clusters)}.", flush=True)
-    troubled = sum(tally[state] for state in _TROUBLED)
-    for job in pool.jobs(Query(replace(selection, states=_TROUBLED)), _LISTED) if troubled else ():
-        tell(f"{job.id} {job.state.value}: {words.detail(job) or words.command(job)}")
-    if troubled > _LISTED:
-        tell(f"... and {troubled - _LISTED:,} more: see `fallow history --failed` and `fallow queue`.")
+    print(words.total(clusters), flush=True)
+    return report_trouble(pool, jobs, clusters)
+
+
+class Progress:
+    def __init__(self, pool: Pool, jobs: tuple[JobRange, ...], bar: ProgressBar) -> None:
+        self._pool, self._jobs, self._bar = pool, jobs, bar
+        self._done, self._total = 0, 1
+        self._moved = time.monotonic()
+        self._has_explained = False
+
+    def __call__(self, clusters: Clusters | None) -> None:
+        if clusters is not None:
+            counts = tally(clusters)
+            done = sum(count for state, count in counts.items() if state not in MOVING)
+            if done != self._done or counts[State.RUNNING] or not counts[State.IDLE]:
+                self._moved = time.monotonic()
+            elif time.monotonic() - self._moved > LONG_WAIT and not self._has_explained:
+                self._has_explained = True
+                self._bar.clear()
+                say_why(self._pool, self._jobs)
+            self._done, self._total = done, counts.total()
+        self._bar(self._done, self._total, _situation(clusters))
+
+
+def say_why(pool: Pool, jobs: tuple[JobRange, ...]) -> None:
+    """Why the first of the idle jobs waits."""
+
+
+def report_trouble(
+    pool: Pool, jobs: tuple[JobRange, ...], clusters: Clusters, more: Callable[[JobView], str] = lambda job: ""
+) -> int:
+    """Name the first jobs that did not succeed, failures first. 1 if there are any."""
+    counts, listed = tally(clusters), 0
+    for state in (State.FAILED, State.HELD, State.REMOVED):
+        query, said = Query(Selection(jobs, states=frozenset({state}))), set()
+        for job in pool.jobs(query, _LISTED - listed) if counts[state] else ():
+            if job.hold and job.hold in said and not job.attempts:
+                continue  # such as the rest of a sweep that was stopped
+            said.add(job.hold)
+            tell(f"{job.id} {job.state.value}: {words.detail(job) or words.command(job)}{more(job)}")
+            listed += 1
+    if (troubled := sum(counts[state] for state in _TROUBLED)) > listed:
+        tell(f"... and {troubled - listed:,} more: see `fallow history --failed` and `fallow queue`.")
     return int(bool(troubled))
 
 
-def _require(jobs: tuple[JobRange, ...], clusters: list[ClusterView]) -> None:
-    sizes = {cluster.cluster: cluster.size for cluster in clusters}
-    if unknown := [str(each) for each in jobs if each.first >= sizes.get(each.cluster, 0)]:
-        raise FallowError(f"The pool has no job {', '.join(unknown)}. `fallow queue` and `fallow history` list yours.")
-
-
-def _situation(clusters: list[ClusterView] | None) -> str:
+def _situation(clusters: Clusters | None) -> str:
     if clusters is None:
         return "the manager does not answer"
     stranded = any(cluster.courier_away and State.FINISHED in cluster.tally for cluster in clusters)

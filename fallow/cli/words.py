@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Iterable, Sequence
 
+from fallow.client.wrapping import as_given
 from fallow.command import one_line
 from fallow.durations import span as span
 from fallow.wire.api import ClusterView, JobView
@@ -25,6 +26,10 @@ _ACTIVITIES = {
 
 def jobs(count: int) -> str:
     return f"{count:,} job" + "s" * (count != 1)
+
+
+def submitted(count: int, cluster: int) -> str:
+    return f"Submitted {jobs(count)} as cluster {cluster}."
 
 
 def date(when: float) -> str:
@@ -58,25 +63,30 @@ def detail(job: JobView) -> str:
 
 
 def command(job: JobView) -> str:
-    return shlex.join([posixpath.basename(job.command[0]), *job.command[1:]])
+    program, *arguments = as_given(job.command)
+    return shlex.join([posixpath.basename(program), *arguments])
 
 
 def progress(clusters: Sequence[ClusterView]) -> str:
     """As in "3 running, 1 paused, 20 idle"."""
 
-    def total(wanted: State) -> int:
+    def count_of(wanted: State) -> int:
         return sum(cluster.tally.get(wanted, 0) for cluster in clusters)
 
     paused, away = sum(cluster.paused for cluster in clusters), sum(cluster.out_of_contact for cluster in clusters)
     counts = {
-        "running": total(State.RUNNING) - paused - away,
+        "running": count_of(State.RUNNING) - paused - away,
         "paused for an owner": paused,
         "out of contact": away,
-        "idle": total(State.IDLE),
-        "awaiting delivery": total(State.FINISHED),
-        **{each.value: total(each) for each in (State.HELD, State.SUCCEEDED, State.FAILED, State.REMOVED)},
+        "idle": count_of(State.IDLE),
+        "awaiting delivery": count_of(State.FINISHED),
+        **{each.value: count_of(each) for each in (State.HELD, State.SUCCEEDED, State.FAILED, State.REMOVED)},
     }
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count > 0)
+
+
+def total(clusters: Sequence[ClusterView]) -> str:
+    return f"{jobs(sum(sum(cluster.tally.values()) for cluster in clusters))}: {progress(clusters)}."
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

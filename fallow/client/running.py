@@ -51,13 +51,22 @@ class Run:
     """More of a submit file."""
 
 
-def unused_folder() -> str:
-    """It is made at once, so that two runs cannot choose the same."""
-    numbers = count(1)
-    while True:
+@contextlib.contextmanager
+def output_folder(chosen: str | None) -> Iterator[str]:
+    """Otherwise a new one. It is made at once, so that two runs cannot take the same, and goes if the submit fails."""
+    if chosen is not None:
+        yield chosen
+        return
+    for number in count(1):
         with contextlib.suppress(FileExistsError):
-            os.mkdir(name := f"output-{next(numbers)}")
-            return name
+            os.mkdir(name := f"output-{number}")
+            break
+    try:
+        yield name
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.rmdir(name)
+        raise
 
 
 def read(run: Run) -> Submission:

@@ -40,17 +40,30 @@ def read(
     )
 
 
-def advise(submission: Submission, silence: Sequence[str]) -> Adviser:
-    """Say, on standard error, all that needs no pool."""
+def advise(submission: Submission, silence: Sequence[str], *, guarded: bool = False) -> Adviser:
+    """Say, on standard error, all that needs no pool. Jobs are `guarded` if a few failures stop the rest."""
     adviser = Adviser(submission, silence)
+    if guarded:
+        adviser.silence(UNTRIED_PROGRAM)
     with _dispensable():
         _say(adviser.on_lines())
         _say(adviser.on_jobs())
     return adviser
 
 
+def require_jobs(adviser: Adviser) -> None:
+    if not adviser.cluster.size:
+        file = adviser.cluster.template.file
+        raise FallowError(f"{file} makes no jobs: its queue statement has a count of 0, or no items.")
+
+
 def submit(
-    pool: Pool, adviser: Adviser, *, trial: bool = False, on_progress: Callable[[Sent], None] = lambda sent: None
+    pool: Pool,
+    adviser: Adviser,
+    *,
+    trial: bool = False,
+    only: tuple[int, ...] = (),
+    on_progress: Callable[[Sent], None] = lambda sent: None,
 ) -> Accepted:
     """The pool's advice is said as soon as it comes, so there is time to interrupt a long upload."""
     inquiry = None
@@ -68,7 +81,8 @@ def submit(
                 _say(adviser.heeded(inquiry.advice(report)))
             inquiry = None  # a courier that takes over from a dead one asks again
 
-    request = Submit(os.urandom(16).hex(), adviser.cluster.template, trial, inquiry.question if inquiry else None)
+    question = inquiry.question if inquiry else None
+    request = Submit(os.urandom(16).hex(), adviser.cluster.template, trial, question, only)
     accepted = pool.courier.call(request, on_report)
     if trial and accepted.size > 1:
         tell(
