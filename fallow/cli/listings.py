@@ -7,47 +7,49 @@ import click
 from msgspec.structs import replace
 
 from fallow.classad import ClassAd
-from fallow.cli import spending, words
+from fallow.cli import job_rows, spending, words
+from fallow.cli.completion import job_numbers
 from fallow.client.naming import selection_of
-from fallow.client.pool import Pool, find_pool
+from fallow.client.pool import find_pool
 from fallow.command import one_line, tell
 from fallow.wire import api
 from fallow.wire.ads import unpack
-from fallow.wire.api import ClusterView, JobView, Query, Selection
+from fallow.wire.api import JobView, Query
 from fallow.wire.jobs import IN_QUEUE, Activity, Spent, State
 
 Function = TypeVar("Function", bound=Callable[..., object])
-_SHOWN = 40
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
 
 
 def _job_options(function: Function) -> Function:
-    function = click.option("--limit", type=click.IntRange(1), help=f"List this many jobs ({_SHOWN}; all in JSON).")(
-        function
-    )
+    help = f"List this many jobs ({job_rows.SHOWN}; all in JSON)."
+    function = click.option("--limit", type=click.IntRange(1), help=help)(function)
     function = click.option("--all", "everyone", is_flag=True, help="Everyone's jobs.")(function)
-    return click.argument("jobs", nargs=-1)(json_option(function))
+    return click.argument("jobs", nargs=-1, shell_complete=job_numbers)(json_option(function))
 
 
-@click.command()
+@click.command(short_help="List your jobs that have not ended.")
 @_job_options
-def queue(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: bool) -> None:
+@click.option("--watch", "-w", is_flag=True, help="Keep the list up to date, until only held jobs are left, if any.")
+def queue(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: bool, watch: bool) -> None:
     """List your jobs that have not ended, or those named: 12, 12.3, 12.3-7 or a user."""
+    if watch and as_json:
+        raise click.UsageError("Give either --watch or --json.")
     pool, selection = find_pool(), replace(selection_of(jobs), everyone=everyone, states=IN_QUEUE)
     if as_json:
         words.print_json(map(_as_data, pool.jobs(Query(selection), limit)))
-    elif clusters := pool.ask(api.SUMMARY, selection).clusters:
-        _print_jobs(_most_telling(pool, selection, limit or _SHOWN), clusters)
-    else:
+    elif not (clusters := pool.ask(api.SUMMARY, selection).clusters):
         tell("No such jobs are in the queue." if jobs else "The queue has no jobs" + " of yours" * (not everyone) + ".")
+    elif watch:
+        from fallow.cli.watching import watch_queue
 
-
-def _most_telling(pool: Pool, selection: Selection, limit: int) -> list[JobView]:
-    """Idle jobs get what room is left."""
-    jobs = list(pool.jobs(Query(replace(selection, states=IN_QUEUE - {State.IDLE})), limit))
-    jobs += pool.jobs(Query(replace(selection, states=frozenset({State.IDLE}))), limit - len(jobs))
-    return sorted({job.id: job for job in jobs}.values(), key=lambda job: (job.cluster, job.proc))
+        watch_queue(pool, selection, limit)
+    else:
+        print(job_rows.queue_text(job_rows.most_telling(pool, selection, limit or job_rows.SHOWN), clusters))
+        if waiting := [cluster for cluster in clusters if cluster.courier_away and State.FINISHED in cluster.tally]:
+            named = " ".join(str(cluster.cluster) for cluster in waiting[:10])
+            tell(f"Results await delivery. If they were submitted elsewhere, `fallow fetch {named}` brings them here.")
 
 
 @click.command()
@@ -60,12 +62,12 @@ def history(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: b
     pool = find_pool()
     if as_json:
         words.print_json(map(_as_data, pool.jobs(query, limit)))
-    elif found := list(pool.jobs(query, (limit := limit or _SHOWN) + 1)):
+    elif found := list(pool.jobs(query, (limit := limit or job_rows.SHOWN) + 1)):
         rows = (
             (
                 *(job.id, job.owner, job.state.value, words.date(job.since), words.span(job.run_time)),
                 *spending.cells(job.spent),
-                *_last_cells(job),
+                *job_rows.last_cells(job),
             )
             for job in found[:limit]
         )
@@ -78,22 +80,6 @@ def history(jobs: tuple[str, ...], everyone: bool, limit: int | None, as_json: b
             tell("There are more. Use --limit, or name a cluster.")
     else:
         tell("No such jobs have ended.")
-
-
-def _last_cells(job: JobView) -> tuple[str, str]:
-    command = words.command(job)
-    return command if len(command) <= 40 else command[:37] + "...", words.detail(job)
-
-
-def _print_jobs(jobs: list[JobView], clusters: list[ClusterView]) -> None:
-    rows = ((job.id, job.owner, words.state(job), words.span(job.run_time), *_last_cells(job)) for job in jobs)
-    words.print_table(("JOB", "OWNER", "STATE", "RAN", "COMMAND", "DETAIL"), rows)
-    total = sum(sum(cluster.tally.values()) for cluster in clusters)
-    more = f" {len(jobs):,} are shown: use --limit, or name a cluster." if len(jobs) < total else ""
-    print(f"\n{words.jobs(total)}: {words.progress(clusters)}.{more}")
-    if waiting := [cluster for cluster in clusters if cluster.courier_away and State.FINISHED in cluster.tally]:
-        numbers = " ".join(str(cluster.cluster) for cluster in waiting[:10])
-        tell(f"Results await delivery. If they were submitted elsewhere, `fallow fetch {numbers}` brings them here.")
 
 
 def _as_data(job: JobView) -> dict[str, object]:

@@ -7,7 +7,7 @@ import click
 from fallow.command import run_group
 
 _SECTIONS = {
-    "Start here": ("completion",),
+    "Start here": ("examples", "completion"),
     "Run jobs": ("submit", "lint", "dag"),
     "See how they are doing": ("listings", "why", "logs"),
     "Change them": ("control",),

@@ -1,5 +1,6 @@
 """Shows how a wait for jobs is going, and says how they went."""
 
+import contextlib
 import time
 from collections.abc import Callable
 
@@ -7,7 +8,8 @@ from fallow.cli import words
 from fallow.cli.progress import ProgressBar, progress_bar
 from fallow.client.pool import Pool
 from fallow.client.waiting import MOVING, Clusters, TimeIsUpError, settle, tally
-from fallow.command import tell
+from fallow.command import one_line, tell
+from fallow.errors import FallowError
 from fallow.wire.api import JobRange, JobView, Query, Selection
 from fallow.wire.jobs import State
 
@@ -52,6 +54,12 @@ class Progress:
 
 def say_why(pool: Pool, jobs: tuple[JobRange, ...]) -> None:
     """Why the first of the idle jobs waits."""
+    from fallow.reasons import explain
+    from fallow.wire.why import WHY, Ask
+
+    with contextlib.suppress(FallowError):  # the wait itself deals with a manager that is away
+        for why in pool.ask(WHY, Ask(Selection(jobs, states=frozenset({State.IDLE})))).whys[:1]:
+            tell(one_line(f"{explain(why)[0].text} `fallow why {why.job.cluster}` says more."))
 
 
 def report_trouble(

@@ -89,11 +89,14 @@ def total(clusters: Sequence[ClusterView]) -> str:
     return f"{jobs(sum(sum(cluster.tally.values()) for cluster in clusters))}: {progress(clusters)}."
 
 
-def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [[one_line(str(cell)) for cell in row] for row in (titles, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(table(titles, rows))
 
 
 def print_json(items: Iterable[object]) -> None:

@@ -1,0 +1,42 @@
+# `make` runs every example, `make sweep` runs one, and `make clean` removes what they have made.
+CFLAGS ?= -O2 -Wall
+# The Python that has Fallow: the one beside its command, in a virtual environment, or else your usual one.
+PYTHON ?= $(shell p="$$(dirname "$$(realpath "$$(command -v fallow)")")/python3"; [ -x "$$p" ] && echo "$$p" || echo python3)
+
+.PHONY: all first run sweep compiled retries self-saving workflow python clean
+
+all:
+	./submit-all.sh
+
+first:
+	fallow submit --wait uname-5.cmd
+	@cat uname.?.out
+
+run:
+	cd sweep && fallow run -- python3 fit.py points.csv 2
+
+sweep:
+	cd sweep && fallow submit --wait sweep.sub && cat fit.?.out
+
+compiled: compiled/pi
+	cd compiled && fallow submit --wait pi.sub && cat pi.?.out
+
+retries:
+	cd retries && fallow submit --wait retries.sub && cat flaky.out
+
+self-saving:
+	cd self-saving && fallow submit --wait collatz.sub && cat collatz.out
+
+workflow:
+	cd workflow && condor_submit_dag -force diamond.dag && fallow wait && cat total.out
+
+python:
+	cd python && "$(PYTHON)" search.py
+
+clean:
+	rm -rf uname.?.out uname.?.err uname.log python/results workflow/diamond.dag.*
+	rm -f sweep/fit.?.out sweep/fit.?.err sweep/fit.?.json sweep/sweep.log
+	rm -f compiled/pi compiled/pi.?.out compiled/pi.?.err compiled/pi.log
+	rm -f retries/flaky.out retries/flaky.err retries/flaky.log
+	rm -f self-saving/collatz.out self-saving/collatz.err self-saving/collatz.log
+	rm -f workflow/primes.*.out workflow/total.out workflow/diamond.log
