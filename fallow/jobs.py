@@ -73,7 +73,7 @@ class Outcome:
 
 
 def submit(
-    job: _Path | Sequence[_Path],
+    job: _Path | Sequence[object],
     /,
     *,
     commands: Mapping[str, object] | None = None,
@@ -97,9 +97,13 @@ def submit(
             raise TypeError("items, inputs and into are for a command, which is a list of words")
         return _queue(submitting.read(os.fspath(job), appends=lines))
     with running.output_folder(None if into is None else os.fspath(into)) as folder:
-        listed = None if items is None else [*map(str, items)]
-        run = running.Run([*map(os.fspath, job)], folder, listed, inputs=[*map(os.fspath, inputs)], lines=lines)
+        listed = None if items is None else _words(items)
+        run = running.Run(_words(job), folder, listed, inputs=_words(inputs), lines=lines)
         return _queue(running.read(run))
+
+
+def _words(values: Iterable[object]) -> list[str]:
+    return [os.fsdecode(each) if isinstance(each, bytes | os.PathLike) else str(each) for each in values]
 
 
 def _queue(submission: Submission) -> int:

@@ -245,4 +245,8 @@ def _hint(jobs: Cluster, proc: int) -> None:
     elif "/" not in program and (own := shutil.which(program)) and not own.startswith(("/bin/", "/usr/")):
         tell(one_line(f"Note: the job looked for {program} on its machine, and did not use your {own}."))
     for script, name in list(luggage.left_behind(luggage.Folder(here), sent))[:_HINTS]:
-        tell(one_line(f"Note: {script} mentions {name}, which was not sent. If it reads that: --input {shlex.quote(name)}"))
+        tell(
+            one_line(
+                f"Note: {script} mentions {name}, which was not sent. If it reads that: --input {shlex.quote(name)}"
+            )
+        )

@@ -27,7 +27,9 @@ _PATH = click.Path(readable=False)
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] --")
-@click.option("--each-line", type=_PATH, metavar="FILE", help="Run a job for each line of FILE, or of standard input (-).")
+@click.option(
+    "--each-line", type=_PATH, metavar="FILE", help="Run a job for each line of FILE, or of standard input (-)."
+)
 @click.option("--array", metavar="NUMBERS", help="Run a job for each number: 1-100, 0-100:5 or 1,5,10-12.")
 @click.option("--placeholder", default=running.PLACEHOLDER, metavar="TEXT", help="What stands for the item ({}).")
 @max_fails_option
@@ -84,7 +86,9 @@ def run(command: tuple[str, ...], into: str | None, detach: bool, trial: bool, *
         if not detach:
             return attending.run(pool, adviser, trial=trial)
         accepted = send(pool, adviser, trial=trial)
-    print(one_line(f"{words.submitted(accepted.size, accepted.cluster)} The output goes to {os.path.join(folder, '')}."))
+    print(
+        one_line(f"{words.submitted(accepted.size, accepted.cluster)} The output goes to {os.path.join(folder, '')}.")
+    )
     return 0
 
 

@@ -43,7 +43,10 @@ def read_file(file: str, definitions: tuple[str, ...], appends: tuple[str, ...],
 
 
 max_fails_option = click.option(
-    "--max-fails", type=click.IntRange(1), metavar="N", help="Once N jobs have failed, hold those that have not started."
+    "--max-fails",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Once N jobs have failed, hold those that have not started.",
 )
 
 
