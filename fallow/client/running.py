@@ -96,6 +96,7 @@ def read(run: Run) -> Submission:
 class _Writer:
     def __init__(self, run: Run, here: str) -> None:
         self._run, self._items = run, run.items or []
+        self._are_plain = "".join(self._items).isalnum()
         self._folder = luggage.Folder(here, run.excluded)
         self.columns = verbatim.Columns()
         self._paths = luggage.possible_paths(run.command)
@@ -125,7 +126,7 @@ class _Writer:
         return self._item(escape).join(pieces) if pieces[1:] else pieces[0]
 
     def _item(self, escape: Callable[[str], str]) -> str:
-        return self.columns.macro([item if item.isalnum() else escape(item) for item in self._items])
+        return self.columns.macro(self._items if self._are_plain else [*map(escape, self._items)])
 
     def _plain(self, path: str) -> str:
         """Relative, unless it was given as an absolute path outside this folder."""
@@ -153,10 +154,12 @@ class _Writer:
         shared, jobs = set(self._shared), {}
         for proc, item in enumerate(self._items if maybe or given else ()):
             files = [found for pieces in maybe if (found := self._folder.find(item.join(pieces)))]
+            if not (files or given):
+                continue
             files += [self._plain(item.join(pieces)) for pieces in given]
             if any(name.lower().endswith(luggage.SCRIPTS) for name in files):
                 files = luggage.with_their_code(self._folder, [""], files)
-            if files and (files := [name for name in _without_covered(files) if not luggage.is_covered(name, shared)]):
+            if files := [name for name in _without_covered(files) if not luggage.is_covered(name, shared)]:
                 jobs[proc] = files
         return [jobs.get(proc, []) for proc in range(len(self._items))] if jobs else []
 

@@ -63,8 +63,8 @@ class Columns:
         return tuple(f"Item{place or ''}" for place in range(len(self._columns)))
 
     def rows(self) -> bytes:
-        fields = ([each if each.isalnum() else _field(each) for each in column] for column in self._columns)
-        return "".join(f"{UNIT_SEPARATOR.join(row)}\n" for row in zip(*fields, strict=True)).encode()
+        fields = (column if "".join(column).isalnum() else map(_field, column) for column in self._columns)
+        return "\n".join([*map(UNIT_SEPARATOR.join, zip(*fields, strict=True)), ""]).encode()
 
 
 def _field(value: str) -> str:

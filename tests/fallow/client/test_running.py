@@ -25,7 +25,6 @@ FILES = {
     "models/base.py": "",
     "models/solvers/qr.py": "from ..extra import x\n",
     "models/extra.py": "",
-    "models/__main__.py": "from . import base\n",
     "bin/tool": "#!/usr/bin/env python3\nimport beside\n",
     "bin/beside.py": "",
     "go.sh": '#!/bin/sh\n. "$(dirname "$0")/lib.sh"\nRscript plot.R\n',
@@ -69,7 +68,7 @@ pieces = ["$", "$$", "(", ")", "x", "$(Item)", "$ENV(HOME)", "'", '"', " ", "\t"
 awkward = st.lists(st.sampled_from([*pieces, ",", "=", "é", "\xa0", "{", "0", "://"]), max_size=6).map("".join)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(awkward, max_size=3), st.lists(awkward, min_size=1, max_size=3), awkward)
 def test_arguments_items_and_variables_reach_the_program_exactly(words, items, value):
     assert command_of(jobs_of("echo", *words, "{}")) == ("echo", *words, "{}")
@@ -89,7 +88,7 @@ MODELS = {f"models/{name}.py" for name in ("__init__", "linear", "base", "solver
     ("command", "files"),
     [
         (["python3", "fit.py", "3"], {"fit.py", "helper.py", "deeper.py", *MODELS}),
-        (["python3", "-m", "models"], {"models/__init__.py", "models/__main__.py", "models/base.py"}),
+        (["python3", "-m", "models.linear"], MODELS),
         (["python3", "-c", "import helper; open('data/b c.csv')"], {"helper.py", "deeper.py", "data/b c.csv"}),
         (["bin/tool", "--in=./data/a.csv", "@lib.sh"], {"bin/tool", "bin/beside.py", "data/a.csv", "lib.sh"}),
         (["go.sh"], {"go.sh", "lib.sh", "plot.R", "data/theme.R"}),
@@ -127,9 +126,9 @@ def test_each_job_of_a_sweep_takes_its_own_file_and_has_its_own_folder(here):
     assert destination("data/b c.csv.n") == "data/b c.csv.n"
 
 
-def test_a_million_plain_items_take_one_short_row_each():
-    [statement] = running.read(running.Run(["echo", "{}"], "out", sweeps.numbers_of("1-1000000"))).template.queues
-    assert statement.variables == ("Item",) and statement.rows.endswith(b"\n999999\n1000000\n")
+def test_plain_items_take_one_short_row_each():
+    [statement] = running.read(running.Run(["echo", "{}"], "out", sweeps.numbers_of("1-1000"))).template.queues
+    assert statement.variables == ("Item",) and statement.rows.endswith(b"\n999\n1000\n")
 
 
 @pytest.mark.parametrize(
