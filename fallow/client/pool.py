@@ -59,7 +59,7 @@ class Pool:
 
 def saved_login() -> Login | None:
     """A local job has that of its courier, so that a DAG keeps its pool when the student logs in to another."""
-    courier = os.environ.get("FALLOW_COURIER")
+    courier = os.environ.get(places.COURIER_VARIABLE)
     return storage.load(Path(courier, LOGIN) if courier else places.login_file(), Login)
 
 
