@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from msgspec.structs import replace
 
+from fallow.classad import ClassAd
 from fallow.errors import FallowError
 from fallow.moment import Moment
 from fallow.sandbox_names import Source, lay_out
@@ -26,6 +27,7 @@ from fallow.wire.machine import (
     Start,
     Stop,
     ToAgent,
+    Vacate,
 )
 from fallow.wire.shares import Adjustment, Standings
 from manager.decide import lifecycle
@@ -34,6 +36,7 @@ from manager.decide.forecast import Forecast
 from manager.decide.lifecycle import Job
 from manager.decide.matching import STEPS_PER_TRIAL, Placement, match
 from manager.decide.placement import Placer
+from manager.decide.preemption import Preemption, preempted_for
 from manager.decide.rules import Rules
 from manager.decide.shares import Shares
 from manager.outcomes import Outcomes, holder_of
@@ -61,6 +64,7 @@ class Dispatch:
         self.shares = Shares(store.shares.all(), rules.half_life, rules.priority_factor, now)
         self._shares_saved = now.steady
         self.fleet = Fleet(rules.lease, Forecast(store.spells.all(), now), self.shares, now)
+        self.preemption = Preemption(self.fleet, queue.waiting, self._running_ad, rules)
         self._outcomes = Outcomes(store, queue, self.fleet, rules)
         self.outbox: defaultdict[str, list[ToAgent]] = defaultdict(list)
         """By machine. To be sent only after the next commit."""
@@ -73,6 +77,11 @@ class Dispatch:
                 claim = Claim(Attempt(cluster.id, proc, job.attempt), job.slot, job.resources)
                 slot = Slot(claim, cluster.owner, job.since, job.activity or Activity.BUSY)
                 self.fleet.occupy(self.fleet.machine(job.machine, now), slot, now)
+
+    def reconfigure(self, rules: Rules) -> None:
+        self._rules, self.fleet.lease = rules, rules.lease
+        self.shares.reconfigure(rules.half_life, rules.priority_factor)
+        self.preemption.reconfigure(rules)
 
     def receive(self, identity: str, message: FromAgent, now: Moment) -> None:
         machine = self.fleet.machine(identity, now)
@@ -87,6 +96,8 @@ class Dispatch:
             case Saved(attempt, number):
                 job = self._given(identity, attempt)
                 whole = job is not None and self._outcomes.save(machine, job, message, now)
+                if whole and (slot := machine.slots.get(attempt)):
+                    slot.saved_at = now.wall
                 self.outbox[identity].append(Kept(attempt, number, whole))
             case Ended():
                 self._end(machine, message, now)
@@ -121,6 +132,14 @@ class Dispatch:
         job = self._store.jobs.get(attempt.cluster, attempt.proc)
         return job if job and job.attempt == attempt.number and job.machine == machine else None
 
+    def _running_ad(self, attempt: Attempt) -> ClassAd | None:
+        job = self._store.jobs.get(attempt.cluster, attempt.proc)
+        if job is None or job.attempt != attempt.number or job.state is not State.RUNNING:
+            return None
+        return self._queue.open[attempt.cluster].ad(
+            attempt.proc, job, self.usage_of(attempt.cluster, attempt.proc, job)
+        )
+
     def _reconcile(self, machine: Machine, claims: tuple[Claim, ...], now: Moment) -> None:
         for attempt in machine.slots.keys() - {claim.attempt for claim in claims}:
             self._lose(machine, attempt, f"{machine.name} no longer had the job when it came back.", now)
@@ -129,6 +148,8 @@ class Dispatch:
                 self.fleet.occupy(machine, Slot(claim, "", now.wall, Activity.VACATING), now)
             if (job := self._given(machine.id, claim.attempt)) is None or job.state is not State.RUNNING:
                 self.outbox[machine.id].append(Stop(claim.attempt, may_save=job is not None))
+            elif user := machine.slots[claim.attempt].leaving_for:  # the order may have gone with the connection
+                self.outbox[machine.id].append(Vacate(claim.attempt, preempted_for(user), retire=True))
 
     def _lose(self, machine: Machine, attempt: Attempt, reason: str, now: Moment) -> None:
         usage = machine.slots[attempt].usage
@@ -177,6 +198,8 @@ class Dispatch:
         waiting = self._queue.waiting
         waiting.sort(self.fleet.job_attributes, _SORTED_LATER if self._is_behind else _SORTED_AT_FIRST)
         placer = Placer(self.fleet.forecast, self._rules.patience, now)
+        for placement in self.preemption.placements(now):
+            self._start(placement, now)
         for decision in match(waiting, self.fleet, placer, now.wall):
             if isinstance(decision, Placement):
                 self._start(decision, now)
@@ -184,11 +207,13 @@ class Dispatch:
                 cluster = self._queue.open[decision.cluster]
                 for run in list(self._queue.runs(cluster, State.IDLE)):
                     self._queue.apply(cluster, run, lifecycle.hold(run.job, _TOO_COSTLY, Usage(), now.wall))
+        for machine, attempt, reason in self.preemption.evictions(placer, now):
+            self.outbox[machine].append(Vacate(attempt, reason, retire=True))
         self._is_behind = waiting.sort(self.fleet.job_attributes, budget=0)
         return self._is_behind
 
     def _start(self, placement: Placement, now: Moment) -> None:
-        number, proc, machine, resources = placement
+        number, proc, machine, resources, rank = placement
         cluster, job = self._queue.open[number], self._store.jobs.get(number, proc)
         assert job is not None
         try:
@@ -202,7 +227,7 @@ class Dispatch:
         change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, watts, now.wall)
         self._queue.apply(cluster, Run(proc, proc, job), change)
         claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
-        self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall), now)
+        self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall, rank=rank), now)
         contents = self._store.files.small_contents((*inputs, *job.saved), _INLINE_BYTES)
         ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
         asked = (cluster.jobs.sets(proc, attribute) for attribute in ("RequestMemory", "RequestDisk"))

@@ -1,15 +1,15 @@
 """Fair share: how each user stands, and the admin's changes to that."""
 
+from collections.abc import Callable
 from enum import Enum
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from fallow.wire.api import Caller, Nothing, Route
 
 BEST_PRIORITY = 0.5
 """The real priority of somebody who has used nothing."""
-LEAST_FACTOR, LARGEST = 1.0, 1e15
+_LONGEST_NAME = 255
 
 
 class Standing(Struct, frozen=True):
@@ -56,11 +56,40 @@ class Adjust(Enum):
     DELETE = "delete"
 
 
+_RANGES = {
+    Adjust.FACTOR: ("A priority factor", 1, 1e15),
+    Adjust.PRIORITY: ("A real priority", BEST_PRIORITY, 1e15),
+    Adjust.USAGE: ("Usage", 0, 1e15),
+    Adjust.BEGAN: ("A time", 0, 1e10),
+    Adjust.LAST_USED: ("A time", 0, 1e10),
+}
+
+
 class Adjustment(Struct, frozen=True):
     what: Adjust
-    user: Annotated[str, Meta(max_length=255)] = ""
+    user: str = ""
     value: float = 0.0
+
+    def problem(self) -> str | None:
+        is_name = self.user.partition("@")[0] and len(self.user) <= _LONGEST_NAME and self.user.isprintable()
+        if self.what is not Adjust.RESET_ALL and not is_name:
+            return f"{self.user[:_LONGEST_NAME]!r} cannot be a user's name."
+        if self.what in _RANGES:
+            title, least, most = _RANGES[self.what]
+            if not least <= self.value <= most:
+                return f"{title} must be from {least:g} to {most:g}, not {self.value:g}."
+        return None
+
+
+class Adjusted(Struct, frozen=True):
+    stranger: str | None = None
+    """The user's name, if the pool had never heard of them."""
+
+
+def user_named(name: str, is_known: Callable[[str], bool]) -> str:
+    """HTCondor's commands put a domain after every name. Here a name has one only if it was given one."""
+    return name if is_known(name) else name.rpartition("@")[0] or name
 
 
 STANDINGS = Route("shares", Nothing, Standings)
-ADJUST = Route("shares/adjust", Adjustment, Nothing, Caller.ADMIN, limit=4096)
+ADJUST = Route("shares/adjust", Adjustment, Adjusted, Caller.ADMIN, limit=4096)

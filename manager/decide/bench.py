@@ -59,6 +59,9 @@ class Bench:
         self._proven: set[str] = set()
         self._in_doubt: set[int] = set()
 
+    def reconfigure(self, first_term: float) -> None:
+        self._first_term = first_term
+
     def did_well(self, machine: Machine, cluster: QueuedCluster, now: Moment) -> None:
         """A job of the cluster has succeeded on the machine, saved its work, or run for a while."""
         self._proven.add(machine.id)

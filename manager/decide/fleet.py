@@ -1,6 +1,7 @@
 """The machines: what each offers, what it is running, and its lease while it is out of contact."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -12,6 +13,7 @@ from fallow.wire.machine import Advert, Claim
 from manager.decide.clusters import read_by
 from manager.decide.forecast import Forecast, Traits
 from manager.decide.shares import Shares
+from manager.decide.waiting import Kind
 
 _LONGEST_TICK = 5.0
 """A longer gap between ticks means that the manager itself was not running, which counts against nobody."""
@@ -27,6 +29,26 @@ class Slot:
     since: float
     activity: Activity = Activity.BUSY
     usage: Usage = field(default_factory=Usage)
+    rank: float = -math.inf
+    """The highest that the machine is known to have ranked the job."""
+    began: float = field(init=False)
+    paused_for: float = 0.0
+    """Seconds, in the pauses that are over."""
+    saved_at: float = 0.0
+    job: ClassAd | None = None
+    """The job's ad, once preemption has needed it."""
+    leaving_for: str | None = None
+    """The user for whose job this one is being preempted."""
+
+    def __post_init__(self) -> None:
+        self.began = self.since
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.leaving_for is not None or self.activity.state == "Preempting"
+
+    def run_time(self, now: float) -> float:
+        return (self.since if self.activity is Activity.SUSPENDED else now) - self.began - self.paused_for
 
     @property
     def paused_cpus(self) -> int:
@@ -50,6 +72,9 @@ class Machine:
     next_rest: float = _BACK_OFF
     benched: bool = False
     is_dedicated: bool = False
+    ranks_jobs: bool = False
+    promised: Resources = field(default_factory=Resources)
+    """To jobs for which others are being evicted."""
 
     @property
     def name(self) -> str:
@@ -65,11 +90,21 @@ class Machine:
 
     @property
     def open(self) -> bool:
-        return self.takes_jobs and self.used.cpus < self.total.cpus and self.rest_left <= 0
+        return self.takes_jobs and self.used.cpus < self.total.cpus and self.rest_left <= 0 and not self.promised.cpus
 
-    def emptied(self) -> "Machine":
+    @property
+    def is_making_room(self) -> bool:
+        return any(slot.leaving_for is not None for slot in self.slots.values())
+
+    @property
+    def can_make_room(self) -> bool:
+        """An agent that is too old to know the order to vacate would drop its connection."""
+        obeys = _constant(self.ad, "HasRemoteControl") is True
+        return bool(self.slots) and self.takes_jobs and self.rest_left <= 0 and obeys
+
+    def emptied(self, but: Resources | None = None) -> "Machine":
         """This machine as it would be without its jobs."""
-        empty = Machine(self.id, self.ad.copy(), self.total)
+        empty = Machine(self.id, self.ad.copy(), self.total, but or Resources())
         empty.show_free()
         return empty
 
@@ -95,32 +130,48 @@ class Machine:
 
     def ads(self) -> list[ClassAd]:
         """The partitionable slot, then one dynamic slot for each job."""
-        found = [self.ad]
-        for attempt, slot in sorted(self.slots.items(), key=lambda item: item[1].claim.slot):
-            ad, resources = self.ad.copy(), slot.claim.resources
-            ad.pop("PartitionableSlot", None)
-            ad.update(
-                {
-                    "Name": self.slot_name(slot.claim.slot),
-                    "SlotType": "Dynamic",
-                    "DynamicSlot": True,
-                    "State": slot.activity.state,
-                    "Activity": slot.activity.value,
-                    "EnteredCurrentActivity": int(slot.since),
-                    "Cpus": resources.cpus,
-                    "Memory": resources.memory,
-                    "Disk": resources.disk,
-                    "RemoteOwner": slot.owner,
-                    "RemoteUser": slot.owner,
-                    "JobId": f"{attempt.cluster}.{attempt.proc}",
-                }
-            )
-            found.append(ad)
-        return found
+        return [self.ad, *map(self.slot_ad, sorted(self.slots.values(), key=lambda slot: slot.claim.slot))]
+
+    def slot_ad(self, slot: Slot) -> ClassAd:
+        ad, attempt, resources = self.ad.copy(), slot.claim.attempt, slot.claim.resources
+        ad.pop("PartitionableSlot", None)
+        ad.update(
+            {
+                "Name": self.slot_name(slot.claim.slot),
+                "SlotType": "Dynamic",
+                "DynamicSlot": True,
+                "State": slot.activity.state,
+                "Activity": slot.activity.value,
+                "EnteredCurrentState": int(slot.began if slot.activity.state == "Claimed" else slot.since),
+                "EnteredCurrentActivity": int(slot.since),
+                "JobStart": int(slot.began),
+                "Cpus": resources.cpus,
+                "Memory": resources.memory,
+                "Disk": resources.disk,
+                "RemoteOwner": slot.owner,
+                "RemoteUser": slot.owner,
+                "JobId": f"{attempt.cluster}.{attempt.proc}",
+            }
+        )
+        return ad
+
+
+@dataclass
+class Saving:
+    """A machine's free room is being saved up for a large job."""
+
+    kind: Kind
+    rank: float
+    since: float
+    checked_ad: ClassAd
 
 
 def _constant(ad: ClassAd, name: str) -> object:
     return value.literal if isinstance(value := ad.get(name), Expression) else value
+
+
+def never_evicts(ad: ClassAd) -> bool:
+    return _constant(ad, "PREEMPT") is False
 
 
 class Fleet:
@@ -131,25 +182,33 @@ class Fleet:
         self.machines: dict[str, Machine] = {}
         self.job_attributes: frozenset[str] = frozenset()
         """Every attribute of a job that some machine's expressions read."""
+        self.has_ranks = False
+        """Whether any machine's RANK has ever read the job."""
+        self.savings: dict[Machine, Saving] = {}
         self._by_cluster: dict[int, dict[Slot, Machine]] = {}
         self._changed: dict[Machine, None] = {}
         self._described: dict[Machine, None] = {}
         self._described_pause = 0.0
-        self._lease = lease
+        self.lease = lease
         self._ticked = now.steady
 
     def machine(self, identity: str, now: Moment) -> Machine:
         """A machine is out of contact until it has advertised."""
         if identity not in self.machines:
-            self.machines[identity] = Machine(identity, lost_at=now.wall, lease_left=self._lease)
+            self.machines[identity] = Machine(identity, lost_at=now.wall, lease_left=self.lease)
         return self.machines[identity]
 
     def advertise(self, machine: Machine, advert: Advert, now: Moment) -> None:
         ad = unpack(advert.ad)
         ad["LastHeardFrom"] = int(now.wall)
+        if machine.ranks_jobs and str(ad.get("Rank")) != str(machine.ad.get("Rank")):
+            for slot in machine.slots.values():
+                slot.rank = -math.inf
         machine.ad, machine.total, machine.available = ad, advert.resources, advert.available
         machine.aged_to, machine.lost_at = now.steady, None
-        machine.is_dedicated = _constant(ad, "Start") is True and _constant(ad, "PREEMPT") is False
+        machine.is_dedicated = _constant(ad, "Start") is True and never_evicts(ad)
+        machine.ranks_jobs = isinstance(rank := ad.get("Rank"), Expression) and bool(rank.references)
+        self.has_ranks |= machine.ranks_jobs
         ad.pop("BenchedUntil", None)
         self._show_bench(machine, now)
         if advert.available:
@@ -160,13 +219,16 @@ class Fleet:
         for value in ad.values():
             if isinstance(value, Expression):
                 read |= read_by(value, "my", "") | {name for name in read_by(value, "my", "target") if name not in ad}
-        if not read <= self.job_attributes:
-            self.job_attributes |= read
+        self.reads_of_jobs(read)
         self._described[machine] = None
         self._revise(machine)
 
+    def reads_of_jobs(self, names: Set[str]) -> None:
+        if not names <= self.job_attributes:
+            self.job_attributes |= names
+
     def lose_contact(self, machine: Machine, now: Moment) -> None:
-        machine.lost_at, machine.lease_left = now.wall, self._lease
+        machine.lost_at, machine.lease_left = now.wall, self.lease
         self.forecast.is_taken(machine.id, now)
 
     def bench(self, machine: Machine, seconds: float, now: Moment) -> None:
@@ -193,6 +255,8 @@ class Fleet:
 
     def note_activity(self, slot: Slot, activity: Activity, now: Moment) -> None:
         if activity is not slot.activity:
+            if slot.activity is Activity.SUSPENDED:
+                slot.paused_for += max(now.wall - slot.since, 0.0)
             paused, slot.activity, slot.since = slot.paused_cpus, activity, now.wall
             self.shares.hold(slot.owner, 0, slot.paused_cpus - paused, now)
 
@@ -208,6 +272,19 @@ class Fleet:
             machine.next_rest = _BACK_OFF
         elif machine.rest_left <= 0:
             machine.rest_left, machine.next_rest = machine.next_rest, min(machine.next_rest * 2, _LONGEST_BACK_OFF)
+        self._revise(machine)
+
+    def promise(self, machine: Machine, user: str, resources: Resources, now: Moment) -> None:
+        """With negative amounts, take a promise back."""
+        machine.promised += resources
+        self.shares.promise(user, resources.cpus, now)
+        self._revise(machine)
+
+    def save_up(self, machine: Machine, saving: Saving | None) -> None:
+        if saving:
+            self.savings[machine] = saving
+        else:
+            del self.savings[machine]
         self._revise(machine)
 
     @property
@@ -258,6 +335,7 @@ class Fleet:
 
     def sweep(self, now: Moment) -> None:
         """Look again at machines whose START depends on the job: their agents cannot tell when it turns true."""
+        self._changed |= dict.fromkeys(self.savings)  # whom they refuse changes with priorities
         for machine in self.machines.values():
             if machine.takes_jobs:
                 machine.age(now)

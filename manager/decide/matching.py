@@ -19,7 +19,8 @@ from typing import NamedTuple
 from fallow.classad import ClassAd, Expression, Value, is_true
 from fallow.classad.limits import Meter
 from fallow.wire.jobs import Resources
-from manager.decide.fleet import Fleet, Machine
+from manager.decide import saving_up
+from manager.decide.fleet import Fleet, Machine, Saving
 from manager.decide.placement import Placer
 from manager.decide.waiting import Kind, Turn, Waiting
 
@@ -31,6 +32,8 @@ class Placement(NamedTuple):
     proc: int
     machine: Machine
     resources: Resources
+    rank: float
+    """The machine's, of the job."""
 
 
 class Overrun(NamedTuple):
@@ -78,7 +81,7 @@ def most_memory(job: ClassAd, fleet: Fleet, now: float) -> int:
     return 0
 
 
-def _rank(value: Value) -> float:
+def as_rank(value: Value) -> float:
     return float(value) if isinstance(value, int | float) and not math.isnan(value) else 0.0
 
 
@@ -110,10 +113,14 @@ class _Round:
         if described := fleet.take_described(len(waiting.dormant)):
             for kind in [kind for kind in waiting.dormant if self._has_hope(kind, described)]:
                 waiting.wake(kind)
+        if fleet.savings:
+            saving_up.review(fleet, waiting, self._has_hope)
         self._fresh = waiting.take_fresh()
         self._changed = fleet.take_changed()
         self._kinds = list(waiting.awake if self._changed else self._fresh)
         self._offers: dict[Kind, list[_Offer]] = {}
+        self._passed: dict[str, Kind] = {}
+        """The first kind of each owner that has found no room."""
         self._needy: list[Kind] | None = None
         self._suitors: dict[Machine, list[tuple[float, Kind]]] = {}
 
@@ -133,6 +140,8 @@ class _Round:
             else:
                 if kind.size and kind in self._fresh and not self._has_hope(kind, self._machines):
                     self._waiting.rest(kind)
+                elif kind.size:
+                    self._passed.setdefault(owner, kind)
                 heapq.heappop(line)
                 if not line:
                     del lines[owner]
@@ -148,14 +157,35 @@ class _Round:
 
     def _decide(self, kind: Kind) -> Placement | Overrun | None:
         try:
-            if (offer := self._best_offer(kind)) is None:
+            while (offer := self._best_offer(kind)) and self._passed and self._saves_up(offer, kind):
+                pass
+            if offer is None:
                 return None
             kind, offer = self._give_way(*self._let_machines_choose(kind, offer))
         except _OverrunError as error:
             self._offers.clear()
             return Overrun(error.cluster)
         _, cluster, proc = kind.turn
-        return Placement(cluster, proc, offer.machine, offer.resources)
+        if (saving := self._fleet.savings.get(offer.machine)) and saving.kind is kind:
+            self._fleet.save_up(offer.machine, None)
+        return Placement(cluster, proc, offer.machine, offer.resources, -offer.machine_rank)
+
+    def _saves_up(self, offer: _Offer, kind: Kind) -> bool:
+        """Whether the machine has just been set aside, for another owner's job that `kind` would overtake."""
+        if not (machine := offer.machine).slots or machine in self._fleet.savings:
+            return False
+        for large in self._passed.values():
+            if (
+                large.size
+                and large.owner != kind.owner
+                and self._placer.is_safe(large, machine)
+                and saving_up.may_begin(self._fleet, large, kind, self._now)
+                and self._has_hope(large, [machine])
+                and (rank := self._machine_rank(machine, large, Meter())) >= -offer.machine_rank
+            ):
+                self._fleet.save_up(machine, Saving(large, rank, self._now, machine.ad))
+                return True
+        return False
 
     def _any_changed_open(self) -> bool:
         while self._changed and not self._changed[-1].open:
@@ -167,16 +197,18 @@ class _Round:
             return None
         offer, meter = None, Meter()
         if resources := fit(kind.ad, machine, self._now, meter):
-            job_rank = _rank(kind.ad.evaluate("Rank", machine.ad, now=self._now, meter=meter))
+            job_rank = as_rank(kind.ad.evaluate("Rank", machine.ad, now=self._now, meter=meter))
             risky, suitability = not self._placer.is_safe(kind, machine), self._placer.order(kind, machine)
             order = -job_rank, risky, -self._machine_rank(machine, kind, meter), suitability, -machine.free.cpus
-            offer = _Offer(*order, machine.id, machine.revision, machine, resources)
+            saving = self._fleet.savings.get(machine)
+            if not (saving and saving_up.refuses(self._fleet, saving, kind, -order[2])):
+                offer = _Offer(*order, machine.id, machine.revision, machine, resources)
         if meter.steps > STEPS_PER_TRIAL:
             raise _OverrunError(kind)
         return offer
 
     def _machine_rank(self, machine: Machine, kind: Kind, meter: Meter) -> float:
-        rank = _rank(machine.ad.evaluate("Rank", kind.ad, now=self._now, meter=meter))
+        rank = as_rank(machine.ad.evaluate("Rank", kind.ad, now=self._now, meter=meter))
         if meter.steps > STEPS_PER_TRIAL:
             raise _OverrunError(kind)
         return rank
@@ -231,8 +263,7 @@ class _Round:
         return self._load(kind.owner) <= self._load(other.owner)
 
     def _preferred(self, machine: Machine, above: float) -> tuple[Kind, _Offer] | None:
-        rank = machine.ad.get("Rank")
-        if not isinstance(rank, Expression) or not rank.references:
+        if not machine.ranks_jobs:
             return None
         if machine not in self._suitors:
             self._suitors[machine] = [

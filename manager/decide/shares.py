@@ -37,6 +37,8 @@ class _Account:
     last_used: float | None = None
     in_use: int = 0
     paused: int = 0
+    promised: int = 0
+    """CPUs from which jobs are being evicted for this user."""
 
     def advance(self, now: Moment, half_life: float) -> None:
         elapsed, self.at = max(now.steady - self.at, 0.0), now.steady
@@ -56,6 +58,11 @@ class Shares:
         self._loads: dict[str, float] = {}
         self.tick(now)
 
+    def reconfigure(self, half_life: float, factor: float) -> None:
+        self._half_life, self._factor = half_life, factor
+        for user, account in self._accounts.items():
+            self._weigh(user, account)
+
     def priority(self, user: str) -> float:
         """The effective priority."""
         account = self._accounts.get(user)
@@ -64,9 +71,15 @@ class Shares:
     def in_use(self, user: str) -> int:
         return account.in_use if (account := self._accounts.get(user)) else 0
 
+    def promised(self, user: str) -> int:
+        return account.promised if (account := self._accounts.get(user)) else 0
+
     def load(self, user: str) -> float:
         """The user with the least goes next. So CPUs go in inverse proportion to priority."""
         return self._loads.get(user) or 0.5 * BEST_PRIORITY * self._factor
+
+    def load_with(self, user: str, cpus: float) -> float:
+        return self.load(user) + cpus * self.priority(user)
 
     def in_order(self, users: Iterable[str]) -> list[str]:
         return sorted(users, key=self.load)
@@ -78,6 +91,11 @@ class Shares:
             account.in_use, account.paused = account.in_use + cpus, account.paused + paused
             self._weigh(user, account)
 
+    def promise(self, user: str, cpus: int, now: Moment) -> None:
+        account = self._open(user, now)
+        account.promised += cpus
+        self._weigh(user, account)
+
     def _open(self, user: str, now: Moment) -> _Account:
         if (account := self._accounts.get(user)) is None:
             account = self._accounts[user] = _Account(now.steady)
@@ -86,7 +104,7 @@ class Shares:
         return account
 
     def _weigh(self, user: str, account: _Account) -> None:
-        self._loads[user] = (account.in_use + 0.5) * account.real * (account.factor or self._factor)
+        self._loads[user] = (account.in_use + account.promised + 0.5) * account.real * (account.factor or self._factor)
 
     def tick(self, now: Moment) -> None:
         for user, account in self._accounts.items():
@@ -117,9 +135,10 @@ class Shares:
                 case Adjust.RESET_USAGE | Adjust.RESET_ALL:
                     account.usage, account.began = 0.0, now.wall
                 case Adjust.DELETE:
-                    account = self._accounts[user] = _Account(now.steady, in_use=account.in_use, paused=account.paused)
+                    account.real, account.factor, account.usage = BEST_PRIORITY, None, 0.0
+                    account.began = account.last_used = None
             self._weigh(user, account)
-            if change.what is Adjust.DELETE and not account.in_use:
+            if change.what is Adjust.DELETE and not account.in_use + account.promised:
                 del self._accounts[user], self._loads[user]
 
     def take_unsaved(self, now: Moment) -> tuple[list[Record], list[str]]:

@@ -50,6 +50,8 @@ class Kind:
     """As `Runtimes.length` gives it."""
     deferred: bool = False
     """It has passed up a machine on which it would probably not finish."""
+    preempts_at: float = 0.0
+    """When to look again for jobs that may be evicted for it, on the steady clock."""
     size: int = 0
     """Entries, not jobs."""
     line: list[tuple[Turn, int, _Entry]] = field(default_factory=list)
@@ -66,6 +68,14 @@ class Kind:
                 heapq.heapreplace(self.line, ((priority, cluster, entry.first), serial, entry))
             else:
                 return priority, cluster, proc
+
+    def count(self, enough: int) -> int:
+        """Its jobs. Counting stops once there are more than `enough`."""
+        found = 0
+        for _, _, entry in self.line:
+            if (found := found + max(entry.last - entry.first + 1, 0)) > enough:
+                break
+        return found
 
     @cached_property
     def cpus(self) -> int:
@@ -238,6 +248,10 @@ class Waiting:
     def rest(self, kind: Kind) -> None:
         self.dormant[kind] = self.awake.pop(kind)
 
+    def has(self, kind: Kind) -> bool:
+        """Not once its jobs have gone, or have been sorted anew."""
+        return self.kinds.get(kind.signature) is kind
+
     def kind_of(self, cluster: int, proc: int) -> Kind | None:
         entries = backlog.entries if (backlog := self._backlogs.get(cluster)) else []
         position = bisect_left(entries, proc, key=attrgetter("last"))
@@ -251,12 +265,8 @@ class Waiting:
         """The CPUs that each owner's jobs ask for, leaving out dormant kinds. Counting stops at `enough`."""
         found: dict[str, int] = {}
         for kind in self.awake:
-            cpus = found.get(kind.owner, 0)
-            for _, _, entry in kind.line:
-                if cpus > enough:
-                    break
-                cpus += max(entry.last - entry.first + 1, 0) * kind.cpus
-            found[kind.owner] = cpus
+            if (cpus := found.get(kind.owner, 0)) <= enough:
+                found[kind.owner] = cpus + kind.count(enough) * kind.cpus
         return found
 
     def take_fresh(self) -> dict[Kind, None]:

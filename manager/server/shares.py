@@ -1,8 +1,31 @@
 """Fair share: priorities and factors."""
 
+from http import HTTPStatus
+
+from msgspec.structs import replace
+
+from fallow import clock
+from fallow.wire.api import Nothing
+from fallow.wire.shares import ADJUST, STANDINGS, Adjusted, Adjustment, Standings, user_named
+from manager.refusal import Refusal
 from manager.server.hub import Hub
-from manager.server.routing import Endpoint
+from manager.server.routing import Endpoint, answering
 
 
 def endpoints(hub: Hub) -> list[Endpoint]:
-    return []
+    async def standings(user: str, request: Nothing) -> Standings:
+        return hub.pool.dispatch.standings(clock.now())
+
+    def is_known(user: str) -> bool:
+        return hub.pool.dispatch.shares.knows(user)
+
+    async def adjust(admin: str, change: Adjustment) -> Adjusted:
+        if problem := change.problem():
+            raise Refusal(HTTPStatus.BAD_REQUEST, problem)
+        user = user_named(change.user, is_known)
+        reply = Adjusted(None if not user or is_known(user) else user)
+        with hub.changing() as pool:
+            pool.dispatch.adjust_share(replace(change, user=user), clock.now())
+        return reply
+
+    return [answering(STANDINGS, hub, standings), answering(ADJUST, hub, adjust)]

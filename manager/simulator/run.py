@@ -29,7 +29,7 @@ from manager.store import Store
 
 _TICK, _TICK_WHILE_LEARNING = 1800, 6 * HOUR
 _KEY = "0" * 32
-_SYSTEM = {"OpSys": "LINUX", "Arch": "X86_64", "HasFileTransfer": True}
+_SYSTEM = {"OpSys": "LINUX", "Arch": "X86_64", "HasFileTransfer": True, "HasRemoteControl": True}
 
 
 class Trial(NamedTuple):

@@ -1,0 +1,161 @@
+"""Evicts running jobs for waiting ones, and gives the room to the jobs that it was made for.
+
+Each eviction comes with a *promise*, which closes the machine to other jobs until it is kept or has lost its point.
+Promises are not stored: after a restart, a job that is already on its way out is simply the cheapest victim.
+
+The search runs beside matching, once a second at most and on a budget. It does not run at all unless there is a policy
+or a machine whose RANK reads the job.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fallow.classad import ClassAd, Expression
+from fallow.classad.limits import Meter
+from fallow.moment import Moment
+from fallow.wire.jobs import Attempt, Resources
+from manager.decide.clusters import read_by
+from manager.decide.fleet import Fleet, Machine
+from manager.decide.matching import STEPS_PER_TRIAL, Placement, as_rank, fit
+from manager.decide.placement import Placer
+from manager.decide.rules import Rules
+from manager.decide.victims import Plan, Planner
+from manager.decide.waiting import Kind, Waiting
+
+_PAUSE = 1.0
+_MOST_TRIALS = 2000
+"""Of a kind against a running job, in one search. One kind is always tried."""
+_MOST_PROMISES = 100
+"""In one search."""
+
+
+class Eviction(NamedTuple):
+    machine: str
+    attempt: Attempt
+    reason: str
+
+
+@dataclass(eq=False)
+class _Promise:
+    kind: Kind
+    job: tuple[int, int]
+    """The kind's next, by which it is found again if its jobs are sorted anew."""
+    machine: Machine
+    resources: Resources
+
+
+class Preemption:
+    def __init__(
+        self, fleet: Fleet, waiting: Waiting, ad_of: Callable[[Attempt], ClassAd | None], rules: Rules
+    ) -> None:
+        self._fleet, self._waiting, self._ad_of = fleet, waiting, ad_of
+        self._promises: list[_Promise] = []
+        self._next_search = 0.0
+        self.reconfigure(rules)
+
+    def reconfigure(self, rules: Rules) -> None:
+        self._interval = rules.sweep_interval
+        self.policy: Expression | None = None
+        if rules.preemption is not None and rules.preemption.literal is not False:
+            self.policy = rules.preemption
+            self._fleet.reads_of_jobs(read_by(rules.preemption, "my"))
+
+    def making_room_for(self, kind: Kind) -> list[Machine]:
+        return [promise.machine for promise in self._promises if promise.kind is kind]
+
+    def placements(self, now: Moment) -> Iterator[Placement]:
+        """Keep the promises that can be kept. The caller starts each job before it asks for the next."""
+        for promise in list(self._promises):
+            machine, kind = promise.machine, self._claimant(promise)
+            if kind and machine.takes_jobs and machine.is_making_room and not machine.free.holds(promise.resources):
+                continue
+            self._promises.remove(promise)
+            self._fleet.promise(machine, promise.kind.owner, Resources() - promise.resources, now)
+            if kind and machine.takes_jobs and (resources := fit(kind.ad, machine, now.wall, Meter())):
+                rank = as_rank(machine.ad.evaluate("Rank", kind.ad, now=now.wall))
+                yield Placement(*promise.job, machine, resources, rank)
+
+    def _claimant(self, promise: _Promise) -> Kind | None:
+        kind = promise.kind if self._waiting.has(promise.kind) else self._waiting.kind_of(*promise.job)
+        if kind:
+            promise.kind, promise.job = kind, kind.turn[1:]
+        return kind
+
+    def evictions(self, placer: Placer, now: Moment) -> Iterator[Eviction]:
+        """For jobs that a round of matching has just left waiting."""
+        if now.steady < self._next_search or not (self.policy or self._fleet.has_ranks):
+            return
+        self._next_search = now.steady + _PAUSE
+        if not (kinds := [kind for kind in self._waiting.awake if kind.preempts_at <= now.steady]):
+            return
+        machines = [each for each in self._fleet.machines.values() if each.can_make_room]
+        machines = machines if self.policy else [each for each in machines if each.ranks_jobs]
+        if machines:
+            yield from self._search(kinds, machines, placer, now)
+
+    def _search(self, kinds: list[Kind], machines: list[Machine], placer: Placer, now: Moment) -> Iterator[Eviction]:
+        cpus, shares = self._fleet.cpus, self._fleet.shares
+        dues = shares.dues(cpus, self._waiting.wanted(cpus)) if self.policy else {}
+        planner = Planner(self._fleet, self.policy, dues, self._ad_of, now.wall)
+        ranking = [machine for machine in machines if machine.ranks_jobs]
+        most = max(_MOST_TRIALS // sum(len(machine.slots) for machine in machines), 1)
+        promised = Counter(promise.kind for promise in self._promises)
+        offers: dict[Kind, list[Plan]] = {}
+        for kind in heapq.nsmallest(most, kinds, key=lambda it: (it.preempts_at, shares.load(it.owner), it.turn)):
+            kind.preempts_at = now.steady + self._interval
+            if kind.count(promised[kind]) > promised[kind]:
+                worth_trying = machines if planner.is_short(kind.owner, kind.cpus) else ranking
+                if plans := _plans(planner, kind, [each for each in worth_trying if placer.is_safe(kind, each)]):
+                    offers[kind] = plans
+        for _ in range(_MOST_PROMISES):
+            if (found := self._choose(planner, offers)) is None:
+                return
+            kind, plan = found
+            yield from self._promise(kind, plan, planner, now)
+            promised[kind] += 1
+            if kind.count(promised[kind]) <= promised[kind]:
+                del offers[kind]
+        for kind in offers:
+            kind.preempts_at = now.steady
+
+    def _choose(self, planner: Planner, offers: dict[Kind, list[Plan]]) -> tuple[Kind, Plan] | None:
+        """Each promise changes what the next may take, so a plan is made again before it is followed."""
+        load = self._fleet.shares.load
+        while offers:
+            kind = min(offers, key=lambda each: (-offers[each][0].machine_rank, load(each.owner), each.turn))
+            plans = offers[kind]
+            while plans:
+                if plan := planner.plan(kind, heapq.heappop(plans).machine, Meter()):
+                    heapq.heappush(plans, plan)
+                    if plans[0] is plan:
+                        return kind, plan
+            del offers[kind]
+        return None
+
+    def _promise(self, kind: Kind, plan: Plan, planner: Planner, now: Moment) -> Iterator[Eviction]:
+        machine = plan.machine
+        self._promises.append(_Promise(kind, kind.turn[1:], machine, plan.resources))
+        self._fleet.promise(machine, kind.owner, plan.resources, now)
+        for slot, outranked, _ in plan.victims:
+            goes_anyway, slot.leaving_for = slot.is_leaving, kind.owner
+            planner.note_eviction(slot)
+            if not goes_anyway:
+                cause = f", which {machine.name} ranks higher" if outranked else ", who has the better priority"
+                yield Eviction(machine.id, slot.claim.attempt, preempted_for(kind.owner, cause))
+
+
+def preempted_for(user: str, cause: str = "") -> str:
+    return f"It was preempted for a job of {user}{cause}."
+
+
+def _plans(planner: Planner, kind: Kind, machines: list[Machine]) -> list[Plan]:
+    plans = []
+    for machine in machines:
+        if plan := planner.plan(kind, machine, meter := Meter()):
+            plans.append(plan)
+        if meter.steps > STEPS_PER_TRIAL:
+            return []
+    return sorted(plans)
