@@ -44,6 +44,10 @@ class Outcomes:
         self._store, self._queue, self._fleet, self.rules = store, queue, fleet, rules
         self._bench = Bench(fleet, queue.waiting, rules.bench_time)
 
+    def reconfigure(self, rules: Rules) -> None:
+        self.rules = rules
+        self._bench.reconfigure(rules.bench_time)
+
     def save(self, machine: Machine, job: Job, report: Saved, now: Moment) -> bool:
         """False if the checkpoint is not whole. The one before it goes only in the commit that stores this one."""
         attempt = report.attempt

@@ -42,6 +42,7 @@ class Queue:
         self.open[cluster.id], cluster.failures = cluster, cluster.tally[State.FAILED]
         for run in self.runs(cluster, *IN_QUEUE):
             cluster.edited.update(map(str.lower, run.job.edits))
+            cluster.suspended.update([run.first] * run.job.suspended)
             cluster.failures += run.size * run.job.has_failed
             if run.job.is_waiting and not cluster.is_local:
                 self.waiting.add(cluster, *run)
@@ -89,6 +90,8 @@ class Queue:
         if change.job.state in COMPLETED and cluster.may_have(LINGERING):
             change = Change(self._linger(cluster, run.first, change.job), change.events)
         self._write(cluster, Run(run.first, run.last, change.job), change)
+        if change.job.suspended != run.job.suspended:
+            cluster.suspended ^= {run.first}
         note_change(self._store, cluster, run, change)
         if change.job.spent is not run.job.spent:
             for machine, spent in change.job.spent.items():

@@ -119,12 +119,10 @@ class Views:
                 views.append(self._cluster(cluster, tally, min(ends), max(ends), now))
             yield
         pool = {state: sum(cluster.tally[state] for cluster in self._queue.open.values()) for state in IN_QUEUE}
-        dags = [
-            cluster
-            for cluster in self._queue.open.values()
-            if cluster.is_local and cluster.jobs.spec(0).universe == "scheduler"
-        ]
-        return Summary(user, views, pool, {state: sum(cluster.tally[state] for cluster in dags) for state in IN_QUEUE})
+        clusters = self._queue.open.values()
+        dags = [each for each in clusters if each.is_local and each.jobs.spec(0).universe == "scheduler"]
+        overseers = {state: sum(cluster.tally[state] for cluster in dags) for state in IN_QUEUE}
+        return Summary(user, views, pool, overseers, sum(len(cluster.suspended) for cluster in clusters))
 
     def _cluster(
         self, cluster: QueuedCluster, tally: Counter[State], first: int, last: int, now: Moment
@@ -133,10 +131,10 @@ class Views:
         for slot, machine in self._dispatch.fleet.slots_of(cluster.id).items():
             if tally[State.RUNNING] and first <= slot.claim.attempt.proc <= last:
                 out_of_contact += machine.lost_at is not None
-                if machine.lost_at is None and slot.activity is Activity.SUSPENDED:
-                    frozen = self._store.jobs.get(cluster.id, slot.claim.attempt.proc)
-                    suspended += (by_user := frozen is not None and frozen.suspended)
-                    paused += not by_user
+                if machine.lost_at is None and slot.claim.attempt.proc in cluster.suspended:
+                    suspended += 1
+                elif machine.lost_at is None and slot.activity is Activity.SUSPENDED:
+                    paused += 1
         idle = self._store.jobs.extent(cluster.id, State.IDLE)[0] if tally[State.IDLE] else None
         kind = None if idle is None else self._queue.waiting.kind_of(cluster.id, idle)
         job = self._store.jobs.get(cluster.id, first) if cluster.edited else None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
+from fallow import durations
 from fallow.macros.errors import quoted
 from fallow.macros.values import boolean, integer, number
 
@@ -16,9 +17,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([KMGT])(?:i?B)?|B)", re.IGNORECASE)
-_PERIOD = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?)\s*([smhd])", re.IGNORECASE)
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST_PERIOD = 366 * 86400
 _MIB = {"": 2**-20, "K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 
 
@@ -66,13 +64,12 @@ def one_of(*words: str) -> Kind[str]:
 
 def in_seconds(text: str) -> str:
     """A time with a unit, as a plain number. Any other text is left as it is."""
-    found = _PERIOD.fullmatch(text.strip())
-    return f"{float(found[1]) * _UNITS[found[2].lower()]:.15g}" if found else text
+    return text if (seconds := durations.with_units(text)) is None else f"{seconds:.15g}"
 
 
 def _period(text: str) -> float:
     try:
-        if 0 <= (value := number(in_seconds(text))) <= _LONGEST_PERIOD:
+        if 0 <= (value := number(in_seconds(text))) <= durations.LONGEST:
             return float(value)
     except ValueError:
         pass

@@ -135,7 +135,12 @@ START = _policy(
     '(KeyboardIdle > $(StartIdleTime) && ($(CPUIdle) || State == "Claimed"))',
     "Whether a job may start here.",
 )
-RANK = _policy("RANK", EXPRESSION, "0", "How much this machine prefers a job. Higher is better.")
+RANK = _policy(
+    "RANK",
+    EXPRESSION,
+    "0",
+    "How much this machine prefers a job. Higher is better, and preempts a job that is ranked lower.",
+)
 IS_OWNER = _policy(
     "IS_OWNER",
     EXPRESSION,
@@ -178,7 +183,7 @@ MAXJOBRETIREMENTTIME = _policy(
     "MAXJOBRETIREMENTTIME",
     EXPRESSION,
     "0",
-    "The seconds of running time that a job is allowed before `PREEMPT` takes effect.",
+    "The seconds of running time that a job is allowed before `PREEMPT` or a preemption takes effect.",
 )
 MACHINEMAXVACATETIME = _policy(
     "MACHINEMAXVACATETIME",

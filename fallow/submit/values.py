@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import TypeVar
 
+from fallow import durations
 from fallow.classad import UNDEFINED, ClassAdSyntaxError, Expression, parse
 
 T = TypeVar("T")
@@ -23,13 +24,6 @@ RETRY_SIZES = re.compile(r"([0-9.]+\s*[A-Za-z]+)(?:\s*,\s*[0-9.]+\s*[A-Za-z]+)+"
 _NUMBER_WITH_COMMA = re.compile(r"[0-9]+,[0-9][0-9,.]*\s*[A-Za-z]*")
 _NUMBER_WITH_WORD = re.compile(r"[0-9.]+\s*[A-Za-z]+")
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
-_SPAN = re.compile(
-    r"([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)(?![a-z])\s*",
-    re.IGNORECASE | re.ASCII,
-)
-_SPANS = re.compile(f"(?:{_SPAN.pattern}){{1,4}}", _SPAN.flags)
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST_TIME = 366 * 86400
 # The commonest values of a sweep, which are not worth a trip through the parser for each job.
 _PLAIN = re.compile(r'"([^"\\]*)"|(0|-?[1-9][0-9]{0,17})|(-?(?:0|[1-9][0-9]{0,17})\.[0-9]{1,18})')
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,18}")
@@ -161,20 +155,20 @@ def duration(text: str) -> int:
     text = unquoted(_uncommented(text))
     if clock := _CLOCK.fullmatch(text):
         seconds = float(int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3]))
-    elif _SPANS.fullmatch(text):
-        seconds = sum(float(number) * _SECONDS[unit[0].lower()] for number, unit in _SPAN.findall(text))
+    elif (written := durations.with_units(text)) is not None:
+        seconds = written
     elif isinstance(value := _constant(text), int | float) and not isinstance(value, bool):
         seconds = value
     else:
         raise BadValueError("Give a time such as 90s, 20m, 2.5h, 1d 6h or 1:30:00. A number alone is seconds.")
-    if not 0 <= seconds <= _LONGEST_TIME:
+    if not 0 <= seconds <= durations.LONGEST:
         raise BadValueError("Give a time from 0 to a year.")
     return math.ceil(seconds)
 
 
 def time_limit(text: str) -> Scalar | Expression:
     """A time with a unit, or an expression for seconds."""
-    return duration(text) if _SPANS.fullmatch(text) or _CLOCK.fullmatch(text) else expression(text)
+    return duration(text) if durations.with_units(text) is not None or _CLOCK.fullmatch(text) else expression(text)
 
 
 def exit_code(text: str) -> int:

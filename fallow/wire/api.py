@@ -225,6 +225,8 @@ class Summary(Struct, frozen=True):
     """Everyone's jobs in the queue."""
     overseers: dict[State, int] = {}
     """Those of them that are in the scheduler universe."""
+    suspended: int = 0
+    """Those that a user has suspended."""
 
 
 class Verb(Enum):

@@ -40,6 +40,8 @@ class QueuedCluster:
     shunned_at: float = 0.0
     edited: set[str] = field(default_factory=set)
     """The attributes, in lower case, that have been edited in any of its jobs."""
+    suspended: set[int] = field(default_factory=set)
+    """The procs that a user has suspended."""
     failures: int = 0
     lingering: int = 0
     """How many of its jobs do."""

@@ -9,7 +9,7 @@ def test_a_local_job_runs_in_place_outlives_its_courier_and_the_manager_and_runs
     lab.start_manager()
     ada = lab.student("ada")
     ada.write("in", "fed\n")
-    script = f'{lab.post("runs", "$CONDOR_ID $PWD $A")}; cat; {lab.gate("go")}; condor_q -af Owner; exit 3'
+    script = f"{lab.post('runs', '$CONDOR_ID $PWD $A')}; cat; {lab.gate('go')}; condor_q -af Owner; exit 3"
     cluster = ada.submit(script, "universe = local\ninput = in\noutput = deep/out\nenvironment = A=$$(OpSys)")
     until(lambda: lab.posted("runs"))
     kill(ada.courier)
