@@ -260,7 +260,8 @@ def test_edits_are_bounded_and_only_for_the_owner(stage):
 def test_blanks_are_filled_in_from_the_machine(stage):
     stage.connect("pc", Room='"B 12"')
     cluster = stage.submit(
-        "arguments = $$(Room) $$([TARGET.Cpus + 10 * (ProcId + 1)]) $$(Nope:none) $$(DOLLARDOLLAR)(Room) $$(ClusterId)\n"
+        "arguments = $$(Room) $$([TARGET.Cpus + 10 * (ProcId + 1)]) $$(Nope:none) "
+        "$$(DOLLARDOLLAR)(Room) $$(ClusterId)\n"
         "environment = WHERE=$$(machine)"
     )
     ((_, start),) = stage.sent(Start)

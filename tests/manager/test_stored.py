@@ -42,7 +42,7 @@ def test_the_managers_second_format_opens_whole(stage):
     assert (stage.states(1), stage.states(2)) == (["succeeded"], ["idle", "held"])
     assert stage.pool.views.spending().users == {"ada": Spent(3660, 0, 54900, 0)}
     assert [spell.machine for spell in stage.store.spells.all()] == ["ash01"]
-    assert [ad["Machine"] for _, ad in stage.pool.inquiries.machines(stage.now)] == ["ash01"]
+    assert [ad["Machine"] for _, ad in stage.pool.register.sightings(stage.now)] == ["ash01"]
     stage.connect("beech02", CheckpointPlatform='"Linux x86_64"')
     [(_, resumed)] = stage.sent()
     assert list(resumed.contents.values()) == [b"halfway"]

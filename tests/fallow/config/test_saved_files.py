@@ -92,7 +92,7 @@ def test_the_colon_of_old_files_still_assigns(read):
         ("REQUIRE_LOCAL_CONFIG_FILE = maybe", "neither true nor false"),
         ("EXECUTE = scratch", "not a full path"),
         ("LOCAL_CONFIG_DIR_EXCLUDE_REGEXP = *.bak", "not a regular expression"),
-        ("StartIdleTime = 15 minutes", "StartIdleTime makes START unusable"),
+        ("StartIdleTime = 15 minits", "StartIdleTime makes START unusable"),
         ("use POLICY : Dekstop", "Choose from .*Desktop"),
     ],
 )
