@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
 
 from fallow.command import one_line
 from fallow.wire import events
@@ -12,17 +14,49 @@ END = b"...\n"
 HEADING = re.compile(rb"^([0-9]{3}) \(([0-9]+)\.([0-9]+)\.([0-9]+)\) \S+ \S+ ?(.*)", re.MULTILINE)
 SUBMIT, EXECUTE, CHECKPOINT, EVICT, TERMINATE = 0, 1, 3, 4, 5
 ABORT, SUSPEND, UNSUSPEND, HOLD, RELEASE = 9, 10, 11, 12, 13
+_EXIT = re.compile(rb"\((?:return value|(signal)) ([0-9]{1,18})\)")
+
+
+class Logged(NamedTuple):
+    code: int
+    cluster: int
+    proc: int
+    title: bytes
+    detail: bytes
+    """The line after the heading."""
+
+    @property
+    def exit(self) -> Exit | None:
+        found = _EXIT.search(self.detail) if self.code == TERMINATE else None
+        return Exit(int(found[2]), bool(found[1])) if found else None
+
+
+def new_events(log: BinaryIO) -> Iterator[Logged]:
+    """Leaves the file at the start of any event that is not whole yet."""
+    start, found, detail = log.tell(), None, None
+    for text in log:
+        if text in (END, b"...\r\n"):
+            if found:
+                yield Logged(int(found[1]), int(found[2]), int(found[3]), found[5], detail or b"")
+            start, found, detail = log.tell(), None, None
+        elif not found:
+            found = HEADING.match(text)
+        elif detail is None:
+            detail = text.strip()
+    log.seek(start)
 
 
 def heading(code: int, cluster: int, proc: int) -> bytes:
     return b"%03d (%03d.%03d.000)" % (code, cluster, proc)
 
 
-def render(event: Event, manager: str) -> tuple[int, bytes]:
+def render(event: Event, manager: str, node: str | None = None) -> tuple[int, bytes]:
     """An event's number, and all of its text that follows the job's id."""
     code, title, lines = _describe(event, manager)
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
     body = "".join(f"\t{one_line(line)}\n" if line else "\n" for line in lines)
+    if node is not None:
+        body += f"    DAG Node: {one_line(node)}\n"
     return code, f" {stamp} {one_line(title)}\n{body}".encode() + END
 
 
@@ -41,8 +75,9 @@ def _describe(event: Event, manager: str) -> tuple[int, str, list[str]]:
         case events.Checkpointed(usage=usage, size=size):
             lines = [line.lstrip() for line in _cpu(usage, "Run")]
             return CHECKPOINT, "Job was checkpointed.", [*lines, f"{size}  -  Run Bytes Sent By Job For Checkpoint"]
-        case events.Evicted(reason=reason, usage=usage, resources=given):
-            lines = ["(0) CPU times", *_cpu(usage, "Run"), *_bytes(usage, "Run"), *filter(None, [reason])]
+        case events.Evicted(reason=reason, usage=usage, resources=given, exit=exit):
+            lines = ["(0) Job terminated and was requeued" if exit else "(0) CPU times", *_cpu(usage, "Run")]
+            lines += [*_bytes(usage, "Run"), *(_exit(exit) if exit else ()), *filter(None, [reason])]
             return EVICT, "Job was evicted.", [*lines, *_resources(usage, given)]
         case events.Terminated():
             return TERMINATE, "Job terminated.", _termination(event)

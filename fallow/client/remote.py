@@ -1,6 +1,8 @@
 """Requests to the manager."""
 
 import hashlib
+import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -17,6 +19,8 @@ from fallow.wire.api import Reply, Request, Route
 from fallow.wire.files import CHUNK
 
 _TIMEOUT = 10.0, 300.0
+_SPARE_LASTS = 20.0
+"""A router may drop a connection that has been quiet for longer, without a word to either end."""
 
 
 class UnreachableError(FallowError):
@@ -92,6 +96,42 @@ class Remote:
                 file.write(chunk)
         if hasher.hexdigest() != digest:
             raise FallowError("the manager's copy is damaged")
+
+
+class Remotes:
+    """Lends connections to threads, so that requests in quick succession share one TLS handshake."""
+
+    def __init__(self) -> None:
+        self._spare: deque[tuple[Remote, float]] = deque()
+
+    @contextmanager
+    def lend(self, login: Login) -> Iterator[Remote]:
+        remote = self._take(login)
+        try:
+            yield remote
+        except BaseException:
+            remote.close()
+            raise
+        self._spare.append((remote, time.time()))  # the wall clock counts a laptop's sleep
+
+    def _take(self, login: Login) -> Remote:
+        while True:
+            try:
+                remote, since = self._spare.pop()
+            except IndexError:
+                return Remote(login)
+            if remote.login == login and 0 <= time.time() - since < _SPARE_LASTS:
+                return remote
+            remote.close()
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether an error comes from the state of the pool or of the login, and not from the request."""
+    while error and not isinstance(error, UnreachableError | RefusedError):
+        error = error.__cause__
+    if isinstance(error, RefusedError):
+        return error.status >= HTTPStatus.INTERNAL_SERVER_ERROR or error.status == HTTPStatus.UNAUTHORIZED
+    return error is not None
 
 
 def _first_cause(error: BaseException) -> str:

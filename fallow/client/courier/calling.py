@@ -5,7 +5,7 @@ import os
 import socket
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,7 @@ from fallow.backoff import Backoff
 from fallow.errors import FallowError
 from fallow.host import host
 from fallow.submit.template import Template
+from fallow.wire.api import Action, Edit
 from fallow.wire.inquiry import Answer, Question
 
 SOCKET = "courier.sock"
@@ -33,6 +34,25 @@ class Submit(Struct, tag=True):
     """For advice. Its answer, if one comes, is reported before any input is sent."""
     only: tuple[int, ...] = ()
     """As in `api.Commit`."""
+    awaits_log: bool = True
+    """Answer only once the jobs are in their log."""
+
+
+class Recall(Struct, tag=True):
+    """Whether the submit with this key was made, for a caller that crashed before it heard."""
+
+    key: str
+
+
+class Relay(Struct, tag=True):
+    """For the manager, from a caller that would load HTTP and TLS for nothing else."""
+
+    actions: tuple[Action, ...] = ()
+    edits: tuple[Edit, ...] = ()
+
+
+class Watch(Struct, tag=True):
+    """Answered with a byte at once, and another whenever logs may have grown."""
 
 
 class Fetch(Struct, tag=True):
@@ -54,9 +74,19 @@ class Accepted(Struct, tag=True):
 
 class Failed(Struct, tag=True):
     message: str
+    passing: bool = False
 
 
-_Reply = Sent | Answer | Accepted | Failed
+class Done(Struct, tag=True):
+    pass
+
+
+class UnavailableError(FallowError):
+    """The fault is the pool's or the courier's, and the same request may work later."""
+
+
+Request = Submit | Fetch | Recall | Relay | Watch
+_Reply = Sent | Answer | Accepted | Done | Failed
 
 
 def send(line: socket.socket, message: Struct) -> None:
@@ -98,9 +128,23 @@ class CourierLine:
                 self._start()
                 again = time.monotonic() + pauses.pause()  # on a slow machine, more couriers only slow the first
             time.sleep(0.01)
-        raise FallowError(f"The courier does not start. See the logs in {self._folder}.")
+        raise UnavailableError(f"The courier does not start. See the logs in {self._folder}.")
 
     def call(self, request: Submit | Fetch, on_report: Callable[[Sent | Answer], None] = lambda _: None) -> Accepted:
+        accepted = self.ask(request, on_report)
+        assert accepted is not None
+        return accepted
+
+    def deliveries(self) -> Iterator[None]:
+        """Yields whenever logs may have grown, for ever. A courier that dies is replaced."""
+        while True:
+            with contextlib.suppress(UnavailableError, OSError), self._connect() as line:
+                send(line, Watch())
+                while line.recv(4096):
+                    yield
+            time.sleep(0.1)
+
+    def ask(self, request: Request, on_report: Callable[[Sent | Answer], None] = lambda _: None) -> Accepted | None:
         """A courier that dies on the way is replaced and asked again, which queues nothing twice."""
         for _ in range(_TRIES):
             with self._connect() as line, line.makefile("rb") as stream, contextlib.suppress(ConnectionError):
@@ -108,7 +152,6 @@ class CourierLine:
                 while isinstance(reply := msgpack.decode(receive(stream), type=_Reply), Sent | Answer):
                     on_report(reply)
                 if isinstance(reply, Failed):
-                    raise FallowError(reply.message)
-                assert isinstance(reply, Accepted)
-                return reply
-        raise FallowError(f"The courier keeps stopping. See the logs in {self._folder}, and `fallow queue`.")
+                    raise (UnavailableError if reply.passing else FallowError)(reply.message)
+                return reply if isinstance(reply, Accepted) else None
+        raise UnavailableError(f"The courier keeps stopping. See the logs in {self._folder}, and `fallow queue`.")

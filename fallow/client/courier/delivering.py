@@ -117,10 +117,10 @@ class Deliverer:
         for entry in entries:
             if isinstance(entry.event, Closed) or entry.sequence in self.journal.failed or entry.sequence < done[0]:
                 continue
-            code, text = eventlog.render(entry.event, manager)
             try:
                 if (charge := self._records.get(entry.cluster)) is None:
                     continue
+                code, text = eventlog.render(entry.event, manager, _node_announced(entry, charge))
                 for paths, procs in charge.logs(entry.first, entry.last):
                     for proc in range(max(procs.start, done[1] if entry.sequence == done[0] else 0), procs.stop):
                         heading = eventlog.heading(code, entry.cluster, proc)
@@ -151,6 +151,13 @@ class Deliverer:
             with self.progress:
                 self.announced.update(counts)
                 self.progress.notify_all()
+
+
+def _node_announced(entry: Entry, charge: Charge) -> str | None:
+    if isinstance(entry.event, Submitted) and charge.jobs.spec(entry.first).dag_log:
+        name = charge.jobs.ad(entry.first).evaluate("DAGNodeName")
+        return name if isinstance(name, str) else None
+    return None
 
 
 def _append(path: str, lines: list[_Line], written_from: int | None) -> None:

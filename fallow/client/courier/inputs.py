@@ -22,8 +22,8 @@ class Sender:
         self._small_bytes = 0
         self._large: dict[str, tuple[str, int]] = {}
 
-    def send(self) -> Inputs:
-        inputs = Inputs(self._jobs, self._read)
+    def send(self, only: tuple[int, ...] = ()) -> Inputs:
+        inputs = Inputs(self._jobs, self._read, only)
         self._offer_small()
         digests = tuple(self._large)
         for start in range(0, len(digests), 100 * _BATCH_FILES):

@@ -3,27 +3,30 @@
 import contextlib
 import logging
 import math
+import os
 import secrets
+import select
 import signal
 import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from msgspec import msgpack
+from msgspec import DecodeError, msgpack
 
 from fallow import storage
 from fallow.backoff import Backoff
-from fallow.client.courier import submitting
+from fallow.client.courier import calling, submitting
 from fallow.client.courier.calling import RECORDS, SOCKET, Accepted, Failed, Fetch, Sent, Submit, receive, send
 from fallow.client.courier.delivering import LINES_AT_ONCE, Deliverer
 from fallow.client.courier.local import LocalJobs
 from fallow.client.courier.records import Record, Records
 from fallow.client.courier.streaming import Streams
 from fallow.client.places import LOGIN, Login
-from fallow.client.remote import Remote
+from fallow.client.remote import Remote, Remotes, is_passing
 from fallow.command import printable, run_command
 from fallow.errors import FallowError
 from fallow.host import host
@@ -51,14 +54,21 @@ class Courier:
         self._local_jobs = LocalJobs(folder, key, self._records, self._remote)
         self._has_charges = self._records.any()
         self._callers: set[socket.socket] = set()
+        self._watchers: set[socket.socket] = set()
+        self._remotes = Remotes()
+        self._keys_in_hand: set[str] = set()
+        self._key_freed = threading.Condition()
         self._delivering = threading.Lock()
         self._delivering_since = math.inf
         self._nudge = threading.Event()
 
-    def _remote(self) -> Remote:
+    def _login(self) -> Login:
         if (login := storage.load(self._folder / LOGIN, Login)) is None:
             raise FallowError(f"{self._folder / LOGIN} has gone. Run `fallow login` again.")
-        return Remote(login)
+        return login
+
+    def _remote(self) -> Remote:
+        return Remote(self._login())
 
     def run(self, idle_time: float) -> None:
         poller = threading.Thread(target=self._poll_for_ever, daemon=True)
@@ -123,6 +133,7 @@ class Courier:
                         self._local_jobs.hear(delivery.entries)
                     finally:
                         self._delivering_since = math.inf
+                self._wake_watchers()
             closed = {entry.cluster for entry in delivery.entries if isinstance(entry.event, Closed)}
             done = delivery.entries[-1].sequence if delivery.entries else 0
             poll = api.Poll(self._key, done, self._deliverer.journal.failed, 0 if closed else _POLL_WAIT)
@@ -133,7 +144,7 @@ class Courier:
             charges = set(remote.ask(api.CHARGES, api.Courier(self._key)))
             self._has_charges = bool(charges)
             for number in closed - charges:
-                self._records.remove(number)
+                self._records.retire(number)
                 self._deliverer.announced.pop(number, None)
         return charges
 
@@ -141,16 +152,60 @@ class Courier:
         with caller, caller.makefile("rb") as stream, contextlib.suppress(ConnectionError):
             try:
                 self._nudge.set()
-                request = msgpack.decode(receive(stream), type=Submit | Fetch)
-                with contextlib.closing(self._remote()) as remote:
-                    if isinstance(request, Submit):
-                        send(caller, self._submit(request, remote, caller))
-                    else:
-                        send(caller, self._fetch(request, remote))
+                request = msgpack.decode(receive(stream), type=calling.Request)
+                if isinstance(request, calling.Watch):
+                    self._watchers.add(caller)
+                    self._wake_watchers()
+                    stream.read()
+                    return
+                with self._remotes.lend(self._login()) as remote:
+                    reply = self._answer(request, remote, caller)
+                send(caller, reply or calling.Done())
+            except DecodeError:
+                send(
+                    caller, Failed(f"The courier is older than this command. End process {os.getpid()}, and try again.")
+                )
             except (FallowError, OSError) as error:
-                send(caller, Failed(printable(str(error))))
+                send(caller, Failed(printable(str(error)), is_passing(error)))
             finally:
+                self._watchers.discard(caller)
                 self._callers.discard(caller)
+
+    def _wake_watchers(self) -> None:
+        for watcher in tuple(self._watchers):
+            with contextlib.suppress(OSError, ValueError):  # it has just hung up
+                if select.select([], [watcher], [], 0)[1]:
+                    watcher.send(b".")
+
+    def _answer(self, request: calling.Request, remote: Remote, caller: socket.socket) -> Accepted | None:
+        match request:
+            case Submit():
+                with self._alone_with(request.key):
+                    return self._submit(request, remote, caller)
+            case calling.Recall():
+                with self._alone_with(request.key):
+                    return submitting.recall(remote, self._key, request.key)
+            case Fetch():
+                return self._fetch(request, remote)
+            case calling.Relay():
+                for action in request.actions:
+                    remote.ask(api.ACT, action)
+                for edit in request.edits:
+                    remote.ask(api.EDIT, edit)
+        return None
+
+    @contextlib.contextmanager
+    def _alone_with(self, key: str) -> Iterator[None]:
+        """A caller that has crashed may ask again while its first request is still being served."""
+        with self._key_freed:
+            self._key_freed.wait_for(lambda: key not in self._keys_in_hand)
+            self._keys_in_hand.add(key)
+        try:
+            yield
+        finally:
+            with self._key_freed:
+                self._keys_in_hand.remove(key)
+                self._key_freed.notify_all()
 
     def _submit(self, request: Submit, remote: Remote, caller: socket.socket) -> Accepted:
         told = 0.0
@@ -168,7 +223,7 @@ class Courier:
         deliverer = self._deliverer
         self._has_charges = self._has_charges or self._records.has(jobs.id)
         self._nudge.set()
-        if any(jobs.spec(span.start).log for span in jobs.spans):
+        if request.awaits_log and any(jobs.spec(span.start).log for span in jobs.spans):
             # A condor_wait that follows must find these jobs in the log, or it would say that all are done.
             enough = min(jobs.size, LINES_AT_ONCE)
             with deliverer.progress:

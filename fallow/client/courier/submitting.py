@@ -8,7 +8,7 @@ from http import HTTPStatus
 from itertools import islice
 
 from fallow.client.checking import check_jobs
-from fallow.client.courier.calling import Submit
+from fallow.client.courier.calling import Accepted, Submit
 from fallow.client.courier.inputs import Sender
 from fallow.client.courier.records import Record, Records
 from fallow.client.remote import RefusedError, Remote, UnreachableError
@@ -67,8 +67,17 @@ def submit(
         raise
 
 
+def recall(remote: Remote, courier: str, key: str) -> Accepted | None:
+    """The size is the manager's, since the submit file may have changed."""
+    reservation = remote.ask(api.RESERVE, api.Reserve(key, courier))
+    if not reservation.committed:
+        return None
+    (cluster,) = remote.ask(api.SUMMARY, api.Selection((api.JobRange(reservation.cluster),))).clusters
+    return Accepted(cluster.cluster, cluster.size, "")
+
+
 def _prepare(remote: Remote, jobs: Cluster, request: Submit, on_progress: Callable[[int, int], None]) -> api.Commit:
-    inputs = Sender(remote, jobs, on_progress).send()
+    inputs = Sender(remote, jobs, on_progress).send(request.only)
     for procs in islice(jobs.distinct("log"), _LOGS_TRIED):
         if log := jobs.spec(procs.start).log:
             try:
