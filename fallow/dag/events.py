@@ -49,6 +49,8 @@ class Ended(_Event, frozen=True):
     time: float
     problem: str = ""
     """Why the step could not be started, if so."""
+    codes: tuple[int, ...] = ()
+    """Of each of the node's jobs, if it has a POST script to tell."""
 
 
 class Restarted(_Event, frozen=True):

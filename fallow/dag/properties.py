@@ -31,10 +31,10 @@ def _setting(**values: object) -> Change:
 def _variables(words: Words, prefix: str) -> tuple[str, Change]:
     name, side = words.word("the node"), words.option("PREPEND", "APPEND")
     text, position, given = words.rest(), 0, {}
-    while found := _VARIABLE.match(text, position):
+    while position < len(text) and (found := _VARIABLE.match(text, position)):
         if found[1].lower() == "queue":
             raise words.mistake("`queue` cannot be the name of a variable.")
-        given[found[1].lower()] = found[1], _ESCAPE.sub(r"\1", found[2])
+        given[found[1].lower()] = found[1], _ESCAPE.sub(r"\1", found[2]) if "\\" in found[2] else found[2]
         position = found.end()
     if rest := text[position:].strip():
         raise words.mistake(
@@ -45,7 +45,8 @@ def _variables(words: Words, prefix: str) -> tuple[str, Change]:
     field, pairs = "appended" if side == "APPEND" else "prepended", tuple(given.values())
 
     def change(node: Node) -> None:
-        kept = tuple(pair for pair in getattr(node, field) if pair[0].lower() not in given)
+        earlier = getattr(node, field)
+        kept = earlier and tuple(pair for pair in earlier if pair[0].lower() not in given)
         if len(kept) + len(pairs) > _MOST_VARIABLES:
             raise words.mistake(f"{quoted(node.name)} would have more than the limit of {_MOST_VARIABLES:,} variables.")
         setattr(node, field, kept + pairs)

@@ -1,5 +1,6 @@
 """Turns DAG files into a graph. As in HTCondor, a line may name a node that is declared further down."""
 
+import gc
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from fallow.submit.items import is_text
 from fallow.submit.values import nearest
 
 MAX_NODES = 1_000_000
-_MAX_FILES = 100_000
+_MAX_FILES = 50_000
 _MAX_NESTING = 50
 _MAX_WORK = 10_000_000
 """Lines, and mentions of nodes. A splice or ALL_NODES mentions all that it stands for."""
@@ -56,6 +57,14 @@ class _Scope:
 
 def read_dag(files: Sequence[str], folder: Path, *, use_dag_dir: bool = False) -> tuple[Dag, list[str]]:
     """The DAG, and warnings. Several files make one DAG, in which the nodes are called `0.name`, `1.name` and so on."""
+    gc.disable()  # what is made here is kept, and looking through it again and again only takes time
+    try:
+        return _read(files, folder, use_dag_dir)
+    finally:
+        gc.enable()
+
+
+def _read(files: Sequence[str], folder: Path, use_dag_dir: bool) -> tuple[Dag, list[str]]:
     reader = _Reader(folder)
     for number, file in enumerate(files):
         if not is_text(str(folder / file)):
@@ -180,7 +189,7 @@ class _Reader:
             node.file = words.word("the file")
         else:
             node.description = self._describe(statement.block, origin)
-        while option := words.option("DIR", "NOOP", "DIR" if keyword == "FINAL" else "DONE"):
+        while words.more() and (option := words.option("DIR", "NOOP", "DIR" if keyword == "FINAL" else "DONE")):
             if option == "DIR":
                 node.folder = os.path.join(scope.folder, words.word("the folder"))
             node.noop |= option == "NOOP"
@@ -220,24 +229,28 @@ class _Reader:
         raise FileError(origin, f"there is no node {quoted(name)}. {fix}")
 
     def _link(self, scope: _Scope, words: Words, origin: Origin) -> None:
-        parents: dict[int, None] = {}
-        children: dict[int, None] = {}
-        side = parents
-        while words.more():
-            if side is parents and words.option("CHILD"):
-                side = children
-            elif splice := scope.splices.get(name := words.word("the node")):
-                ends = splice.last if side is parents else splice.first
-                self._spend(len(ends), origin)
-                side.update(dict.fromkeys(ends))
-            else:
-                side[self._node(scope, name, "PARENT", origin)] = None
-                self._work += 1
-        if not (parents and children):
-            refuse_cycles(self.dag)  # a splice that is one cycle has no ends
+        names = words.rest().split()
+        middle = next((place for place, name in enumerate(names) if name.upper() == "CHILD"), 0)
+        if not 0 < middle < len(names) - 1:
             raise words.mistake("this needs a parent and a child.")
-        self._spend(0, origin)
-        self.dag.links.append(Link(tuple(parents), tuple(children), origin))
+        parents, children = (
+            self._ends(scope, names[:middle], origin, "last"),
+            self._ends(scope, names[middle + 1 :], origin, "first"),
+        )
+        self.dag.links.append(Link(parents, children, origin))
+
+    def _ends(self, scope: _Scope, names: list[str], origin: Origin, of_splice: str) -> tuple[int, ...]:
+        nodes: list[int] = []
+        for name in names:
+            if name not in scope.splices:
+                nodes.append(self._node(scope, name, "PARENT", origin))
+            elif ends := getattr(scope.splices[name], of_splice):
+                self._spend(len(ends), origin)
+                nodes += ends
+            else:
+                refuse_cycles(self.dag)  # nothing else leaves a splice without ends
+        self._spend(len(names), origin)
+        return tuple(dict.fromkeys(nodes))
 
     def _set(self, scope: _Scope, words: Words, statement: Statement) -> None:
         name, change = PROPERTIES[statement.keyword](words, scope.prefix)

@@ -45,7 +45,7 @@ _REFUSED = {
     "TOLERANCE": "Judge the node's jobs in a POST script.",
     **dict.fromkeys(("CONNECT", "PIN-IN", "PIN-OUT"), "Join the splices with PARENT and CHILD."),
 }
-_WORD = re.compile(r'\s*(?:"([^"]*)"(?!\S)|(\S+))')
+_QUOTED = re.compile(r'"([^"]+)"(?:\s+|$)')
 _NUMBER = re.compile(r"[+-]?[0-9]{1,9}")
 _BLOCK = re.compile(r"\s(\{|@=(\S+))$")
 _WITH_BLOCKS = ("JOB", "FINAL", "SUBMIT-DESCRIPTION")
@@ -65,12 +65,12 @@ def statements(text: str, name: str) -> Iterator[Statement]:
     for line, origin in logical_lines(raw):
         if not (parts := line.split(None, 1)):
             continue
-        keyword, rest = _keyword(parts[0]), parts[1].rstrip() if parts[1:] else ""
-        if keyword not in USAGE and keyword not in IGNORED:
+        keyword, rest = parts[0], parts[1].rstrip() if len(parts) > 1 else ""
+        if keyword not in USAGE and (keyword := _keyword(keyword)) not in USAGE and keyword not in IGNORED:
             raise FileError(origin, _unknown(parts[0]))
-        if keyword in _WITH_BLOCKS and (opening := _BLOCK.search(rest)):
+        if keyword in _WITH_BLOCKS and ("{" in rest or "@" in rest) and (opening := _BLOCK.search(rest)):
             block, after = _block(raw, f"@{opening[2]}" if opening[2] else "}", origin)
-            yield Statement(keyword, f"{rest[: opening.start()]} {after}", origin, block)
+            yield Statement(keyword, f"{rest[: opening.start()]} {after}".strip(), origin, block)
         else:
             yield Statement(keyword, rest, origin)
 
@@ -101,19 +101,23 @@ class Words:
     """Takes a statement's words in turn. Double quotes keep the spaces in a path."""
 
     def __init__(self, statement: Statement) -> None:
-        self._statement, self._text, self._position = statement, statement.rest, 0
+        self._statement, self._text = statement, statement.rest
 
     def mistake(self, problem: str) -> FileError:
         return FileError(self._statement.origin, f"{problem} Write `{USAGE[self._statement.keyword]}`.")
 
     def more(self) -> bool:
-        return _WORD.match(self._text, self._position) is not None
+        return bool(self._text)
 
     def word(self, meaning: str) -> str:
-        if not (found := _WORD.match(self._text, self._position)) or not (word := found[1] or found[2]):
+        if not self._text:
             raise self.mistake(f"{meaning} is missing.")
-        self._position = found.end()
-        return word
+        if self._text[0] == '"' and (found := _QUOTED.match(self._text)):
+            self._text = self._text[found.end() :]
+            return found[1]
+        parts = self._text.split(None, 1)
+        self._text = parts[1] if len(parts) > 1 else ""
+        return parts[0]
 
     def number(self, meaning: str, least: int | None = None) -> int:
         if not _NUMBER.fullmatch(word := self.word(meaning)) or (least is not None and int(word) < least):
@@ -123,16 +127,16 @@ class Words:
 
     def option(self, *keywords: str) -> str | None:
         """Take the next word if it is one of these."""
-        if (found := _WORD.match(self._text, self._position)) and (word := _keyword(found[2] or "")) in keywords:
-            self._position = found.end()
+        if (parts := self._text.split(None, 1)) and (word := _keyword(parts[0])) in keywords:
+            self._text = parts[1] if len(parts) > 1 else ""
             return word
         return None
 
     def rest(self) -> str:
-        rest, self._position = self._text[self._position :].strip(), len(self._text)
+        rest, self._text = self._text, ""
         return rest
 
     def finish(self) -> None:
-        if rest := self.rest():
+        if rest := self._text:
             hint = " A comment needs a line of its own." if rest[0] == "#" else ""
             raise self.mistake(f"{quoted(rest)} is not expected here.{hint}")

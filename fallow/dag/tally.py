@@ -3,8 +3,6 @@
 from collections import Counter
 from enum import Enum
 
-from fallow.dag.events import REMOVED
-
 
 class JobState(Enum):
     IDLE = "idle"
@@ -40,14 +38,3 @@ class Tally:
             self.counts[self._states.pop(proc, JobState.IDLE)] -= 1
             self.codes[proc] = code
             self.code = self.code or code
-
-    def macros(self) -> dict[str, str]:
-        """For the node's POST script."""
-        exits = Counter(code for code in self.codes.values() if code != REMOVED)
-        by_proc = (code for _, code in sorted(self.codes.items()))
-        return {
-            "JOB_ABORT_COUNT": str(len(self.codes) - exits.total()),
-            "EXIT_CODES": ",".join(map(str, sorted(exits))),
-            "EXIT_CODE_COUNTS": ",".join(f"{code}:{count}" for code, count in sorted(exits.items())),
-            "EXIT_CODE_LIST": ",".join("" if code == REMOVED else str(code) for code in by_proc),
-        }

@@ -52,6 +52,7 @@ class Standing(Struct, gc=False):
     size: int = 0
     pre_code: int = -1
     job_code: int = 0
+    codes: tuple[int, ...] = ()
     code: int = 0
     """Of the latest step that ended."""
     problem: str = ""
@@ -193,7 +194,7 @@ class Walk:
 
     def _try(self, node: int) -> None:
         standing = self.nodes[node]
-        standing.cluster, standing.size, standing.problem = None, 0, ""
+        standing.cluster, standing.size, standing.codes, standing.problem = None, 0, (), ""
         self._await(node, Step.PRE if self.dag.nodes[node].pre else Step.JOB)
 
     def _await(self, node: int, step: Step) -> None:
@@ -223,7 +224,7 @@ class Walk:
             else:
                 self._conclude(node)
         elif standing.step is Step.JOB:
-            standing.job_code = code
+            standing.job_code, standing.codes = code, event.codes
             self.submitting.discard(node)
             self._in_category[declared.category] -= 1
             if parked := self._parked.get(declared.category):
