@@ -75,11 +75,14 @@ class Dispatch:
                 if job.machine is None:
                     continue
                 claim = Claim(Attempt(cluster.id, proc, job.attempt), job.slot, job.resources)
-                slot = Slot(claim, cluster.owner, job.since, job.activity or Activity.BUSY)
-                self.fleet.occupy(self.fleet.machine(job.machine, now), slot, now)
+                self.fleet.occupy(
+                    self.fleet.machine(job.machine, now), slot := Slot(claim, cluster.owner, job.since), now
+                )
+                self.fleet.note_activity(slot, job.activity or Activity.BUSY, now, by_user=job.suspended)
 
     def reconfigure(self, rules: Rules) -> None:
-        self._rules, self.fleet.lease = rules, rules.lease
+        self._rules = self._outcomes.rules = rules
+        self.fleet.lease = rules.lease
         self.shares.reconfigure(rules.half_life, rules.priority_factor)
         self.preemption.reconfigure(rules)
 
@@ -157,10 +160,11 @@ class Dispatch:
 
     def _progress(self, machine: Machine, report: Progress, now: Moment) -> None:
         attempt = report.attempt
+        job = self._given(machine.id, attempt)
         if slot := machine.slots.get(attempt):
-            self.fleet.note_activity(slot, report.activity, now)
+            self.fleet.note_activity(slot, report.activity, now, by_user=bool(job and job.suspended))
             slot.usage = report.usage
-        if (job := self._given(machine.id, attempt)) and job.state is State.RUNNING:
+        if job and job.state is State.RUNNING:
             change = lifecycle.progress(job, report, now.wall)
             self._queue.apply(self._queue.open[attempt.cluster], Run(attempt.proc, attempt.proc, job), change)
 
@@ -217,20 +221,21 @@ class Dispatch:
         cluster, job = self._queue.open[number], self._store.jobs.get(number, proc)
         assert job is not None
         try:
-            spec = cluster.jobs.spec(proc)
+            matched = cluster.matched(proc, job, machine.ad, now.wall)
+            spec = cluster.spec(proc, matched)
             inputs = self._inputs(number, spec)
         except FallowError as error:
             change = lifecycle.hold(job, Hold(str(error)[:4000], HoldCode.BAD_JOB), Usage(), now.wall)
             self._queue.apply(cluster, Run(proc, proc, job), change)
             return
         slot, watts = machine.free_slot(), self._watts(machine, now)
-        change = lifecycle.place(job, machine.id, slot, machine.slot_name(slot), resources, watts, now.wall)
+        change = lifecycle.place(matched, machine.id, slot, machine.slot_name(slot), resources, watts, now.wall)
         self._queue.apply(cluster, Run(proc, proc, job), change)
         claim = Claim(Attempt(number, proc, change.job.attempt), slot, resources)
         self.fleet.occupy(machine, Slot(claim, cluster.owner, now.wall, rank=rank), now)
         contents = self._store.files.small_contents((*inputs, *job.saved), _INLINE_BYTES)
         ad = pack(cluster.ad(proc, job))  # as it was matched, so that the agent's own check of START agrees
-        asked = (cluster.jobs.sets(proc, attribute) for attribute in ("RequestMemory", "RequestDisk"))
+        asked = (cluster.asks(proc, job, attribute) for attribute in ("RequestMemory", "RequestDisk"))
         self.outbox[machine.id].append(Start(claim, cluster.owner, spec, ad, inputs, job.saved, contents, *asked))
 
     def _watts(self, machine: Machine, now: Moment) -> float:
@@ -242,7 +247,9 @@ class Dispatch:
     def _inputs(self, cluster: int, spec: JobSpec) -> tuple[FileRef, ...]:
         def listing(source: Source) -> tuple[FileRef, ...]:
             if (files := self._store.clusters.listing(cluster, source.path)) is None:
-                raise FallowError(f"The input {source.path} was not sent with the job. Submit it again.")
+                raise FallowError(
+                    f"The input {source.path} was not among the files that were sent. Provide it, and submit again."
+                )
             return files
 
         return lay_out(spec, listing)
@@ -251,7 +258,7 @@ class Dispatch:
         """A machine may fetch the files of the jobs that it is running, and no others."""
         if (job := self._given(machine, attempt)) and job.state is State.RUNNING:
             if attempt not in self._fetchable:
-                inputs = self._inputs(attempt.cluster, self._queue.open[attempt.cluster].jobs.spec(attempt.proc))
+                inputs = self._inputs(attempt.cluster, self._queue.open[attempt.cluster].spec(attempt.proc, job))
                 self._fetchable[attempt] = frozenset(file.digest for file in (*inputs, *job.saved))
             if digest in self._fetchable[attempt]:
                 return

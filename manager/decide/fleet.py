@@ -9,7 +9,7 @@ from fallow.classad import ClassAd, Expression, is_true
 from fallow.moment import Moment
 from fallow.wire.ads import unpack
 from fallow.wire.jobs import Activity, Attempt, Resources, Usage
-from fallow.wire.machine import Advert, Claim
+from fallow.wire.machine import OBEYS, Advert, Claim
 from manager.decide.clusters import read_by
 from manager.decide.forecast import Forecast, Traits
 from manager.decide.shares import Shares
@@ -32,6 +32,8 @@ class Slot:
     rank: float = -math.inf
     """The highest that the machine is known to have ranked the job."""
     began: float = field(init=False)
+    paused_at: float | None = None
+    """While it is paused for the machine's owner."""
     paused_for: float = 0.0
     """Seconds, in the pauses that are over."""
     saved_at: float = 0.0
@@ -48,11 +50,11 @@ class Slot:
         return self.leaving_for is not None or self.activity.state == "Preempting"
 
     def run_time(self, now: float) -> float:
-        return (self.since if self.activity is Activity.SUSPENDED else now) - self.began - self.paused_for
+        return (self.paused_at or now) - self.began - self.paused_for
 
     @property
     def paused_cpus(self) -> int:
-        return self.claim.resources.cpus if self.activity is Activity.SUSPENDED else 0
+        return self.claim.resources.cpus if self.paused_at else 0
 
 
 @dataclass(eq=False)
@@ -99,7 +101,7 @@ class Machine:
     @property
     def can_make_room(self) -> bool:
         """An agent that is too old to know the order to vacate would drop its connection."""
-        obeys = _constant(self.ad, "HasRemoteControl") is True
+        obeys = _constant(self.ad, OBEYS) is True
         return bool(self.slots) and self.takes_jobs and self.rest_left <= 0 and obeys
 
     def emptied(self, but: Resources | None = None) -> "Machine":
@@ -253,12 +255,15 @@ class Fleet:
         self.shares.hold(slot.owner, slot.claim.resources.cpus, slot.paused_cpus, now)
         self._revise(machine)
 
-    def note_activity(self, slot: Slot, activity: Activity, now: Moment) -> None:
+    def note_activity(self, slot: Slot, activity: Activity, now: Moment, *, by_user: bool) -> None:
+        """A job that a user has suspended keeps its CPUs from others by choice, so it is charged as if it ran."""
         if activity is not slot.activity:
-            if slot.activity is Activity.SUSPENDED:
-                slot.paused_for += max(now.wall - slot.since, 0.0)
-            paused, slot.activity, slot.since = slot.paused_cpus, activity, now.wall
-            self.shares.hold(slot.owner, 0, slot.paused_cpus - paused, now)
+            slot.activity, slot.since = activity, now.wall
+        if (is_paused := activity is Activity.SUSPENDED and not by_user) != (slot.paused_at is not None):
+            before = slot.paused_cpus
+            slot.paused_for += max(now.wall - (slot.paused_at or now.wall), 0.0)
+            slot.paused_at = now.wall if is_paused else None
+            self.shares.hold(slot.owner, 0, slot.paused_cpus - before, now)
 
     def vacate(self, machine: Machine, attempt: Attempt, now: Moment, *, back_off: bool = False) -> None:
         if (slot := machine.slots.pop(attempt, None)) is None:

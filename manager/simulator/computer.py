@@ -11,11 +11,12 @@ from copy import copy
 from fallow.classad import ClassAd, Expression
 from fallow.moment import Moment
 from fallow.policy.machine import Load, MachineState, Presence
-from fallow.policy.slot import Slot, review
+from fallow.policy.slot import Dismissal, Slot, review
 from fallow.wire import PROTOCOL
 from fallow.wire.ads import pack, unpack
+from fallow.wire.control import Haste
 from fallow.wire.jobs import Activity, Exit, Resources
-from fallow.wire.machine import Advert, Ended, Exited, FromAgent, Hello, Interrupted, Start
+from fallow.wire.machine import Advert, Ended, Exited, FromAgent, Hello, Interrupted, Start, Vacate
 from manager.simulator.guest import Guest, Task
 from manager.simulator.scenario import DAY, HOUR, MINUTE, Host, Scenario
 
@@ -74,7 +75,7 @@ class Computer:
     def _lose(self, guest: Guest, now: float) -> None:
         if saved := guest.last_checkpoint(now):
             self._tell(saved)
-        self._tell(Ended(guest.claim.attempt, Interrupted("It was killed."), True, guest.usage(now)))
+        self._tell(Ended(guest.claim.attempt, guest.interrupted("It was killed."), True, guest.usage(now)))
 
     def start(self, start: Start, task: Task, now: float) -> None:
         self._sense(self._state, now)
@@ -85,6 +86,13 @@ class Computer:
         else:
             self._tell(self._advert())
             self._tell(Ended(start.claim.attempt, Interrupted("START was not true.", back_off=True)))
+
+    def vacate(self, order: Vacate, now: float) -> None:
+        """The manager gives this order only to preempt."""
+        for guest in self._guests:
+            if guest.claim.attempt == order.attempt:
+                guest.slot.dismiss(Dismissal(Haste.GRACEFUL, order.reason))
+        self.look(now)
 
     def look(self, now: float) -> None:
         gist = self._sense(self._state, now)

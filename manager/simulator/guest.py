@@ -61,9 +61,12 @@ class Guest:
         cpus = self.claim.resources.cpus
         return Usage(now - slot.started, ran * cpus, saving=max(ran - work, 0.0) * cpus)
 
+    def interrupted(self, reason: str) -> Interrupted:
+        return Interrupted(reason, ordered=self.slot.is_ordered_out)
+
     def vacate(self, now: float) -> Ended:
         """It has had its time to leave."""
-        report = Ended(self.claim.attempt, Interrupted("It was evicted."), True, self.usage(now))
+        report = Ended(self.claim.attempt, self.interrupted("It was evicted."), True, self.usage(now))
         if self._task.checkpoints is None:
             return report
         files, contents = self._task.save(self._work(self.slot.run_time(self.slot.entered_activity)))

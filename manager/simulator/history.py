@@ -68,5 +68,5 @@ def _length(job: Job) -> float:
     if job.checkpoints:
         return job.total.wall
     if job.exit and job.last_start:
-        return max(min(job.since - job.last_start, job.total.wall), 1.0)
+        return max(min(job.last_run, job.total.wall), 1.0)
     return job.longest * _BEYOND_ITS_LONGEST

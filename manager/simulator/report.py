@@ -33,6 +33,8 @@ class Figures(Struct, frozen=True):
     evictions: float
     held_jobs: float
     turnaround: list[Turnaround]
+    preemptions: float
+    """They count as evictions too."""
     simulated: bool = True
 
 
@@ -50,6 +52,7 @@ def figures(trial: str, outcomes: Sequence[Outcome]) -> Figures:
         evictions=fmean(each.evictions for each in outcomes),
         held_jobs=fmean(each.held for each in outcomes),
         turnaround=list(_turnaround(outcomes)),
+        preemptions=fmean(each.preemptions for each in outcomes),
     )
 
 
@@ -75,6 +78,7 @@ def _column(found: Figures) -> dict[str, str]:
         "  on checkpoints": f"{_amount(found.checkpoint_cpu_hours)} ({found.checkpoint_cpu_hours / used:.1%})",
         "kWh (for nothing)": f"{_amount(found.kwh)} ({_amount(found.wasted_kwh)})",
         "Evictions": _amount(found.evictions),
+        "  by preemption": _amount(found.preemptions),
         "Jobs held": _amount(found.held_jobs),
         "Jobs unfinished": _amount(sum(each.unfinished for each in found.turnaround)),
         "Hours to finish, median / 95%": "",

@@ -5,6 +5,7 @@ import heapq
 import os
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -20,7 +21,7 @@ from fallow.moment import Moment
 from fallow.submit.template import Definition, Queue, Template
 from fallow.wire import api
 from fallow.wire.jobs import Spent, State
-from fallow.wire.machine import Ended, Exited, FromAgent, Start
+from fallow.wire.machine import OBEYS, Ended, Exited, FromAgent, Interrupted, Start, Vacate
 from manager.pool import Pool, rules_of
 from manager.simulator.computer import Computer, Policy
 from manager.simulator.guest import Checkpoints, Task
@@ -28,8 +29,10 @@ from manager.simulator.scenario import HOUR, Arrival, Scenario
 from manager.store import Store
 
 _TICK, _TICK_WHILE_LEARNING = 1800, 6 * HOUR
+_SWEEP = 900
+"""Looking for jobs to preempt as often as a real manager does would take most of the run."""
 _KEY = "0" * 32
-_SYSTEM = {"OpSys": "LINUX", "Arch": "X86_64", "HasFileTransfer": True, "HasRemoteControl": True}
+_SYSTEM = {"OpSys": "LINUX", "Arch": "X86_64", "HasFileTransfer": True, OBEYS: True}
 
 
 class Trial(NamedTuple):
@@ -61,6 +64,7 @@ class Outcome(NamedTuple):
     """For each job, its length in hours and the hours from its submit to its end, if it ended."""
     evictions: int
     held: int
+    preemptions: int
 
 
 def configuration(trial: Trial, subsystem: str, *more: Path) -> Config:
@@ -89,7 +93,8 @@ def play(scenario: Scenario, trial: Trial) -> Outcome:
 class _Run:
     def __init__(self, scenario: Scenario, trial: Trial, store: Store) -> None:
         self._scenario, self._trial, self._store, self._now = scenario, trial, store, scenario.begins
-        self._pool = Pool(store, rules_of(configuration(trial, "MANAGER")), self._moment)
+        rules = rules_of(configuration(trial, "MANAGER"))
+        self._pool = Pool(store, replace(rules, sweep_interval=max(rules.sweep_interval, _SWEEP)), self._moment)
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
         self._serial = count()
         self._computers: dict[str, Computer] = {}
@@ -98,7 +103,7 @@ class _Run:
         self._tasks: dict[tuple[int, int], tuple[Task, Arrival]] = {}
         self._turnaround: dict[tuple[int, int], float] = {}
         self._samples: list[Sample] = []
-        self._completed, self._saving, self._evictions = 0.0, 0.0, 0
+        self._completed, self._saving, self._evictions, self._preemptions = 0.0, 0.0, 0, 0
         texts = {host.policy for host in scenario.hosts}
         policies = {text: Policy(ClassAd(_SYSTEM | machine_settings(trial, text)[0])) for text in texts}
         for number, host in enumerate(scenario.hosts):
@@ -130,18 +135,24 @@ class _Run:
         self._sample()
         jobs = [(task.length / HOUR, self._turnaround.get(job)) for job, (task, _) in self._tasks.items()]
         asked = sum(task.length * arrival.cpus for task, arrival in self._tasks.values()) / HOUR
-        return Outcome(asked, self._samples, self._spent(), jobs, self._evictions, self._count(State.HELD))
+        counts = self._evictions, self._count(State.HELD), self._preemptions
+        return Outcome(asked, self._samples, self._spent(), jobs, *counts)
 
     def _place(self) -> None:
         dispatch = self._pool.dispatch
-        while dispatch.place(self._moment):
-            pass
-        while dispatch.outbox:
-            identity, messages = dispatch.outbox.popitem()
-            for start in (message for message in messages if isinstance(message, Start)):
-                task, _ = self._tasks[start.claim.attempt.cluster, start.claim.attempt.proc]
-                self._computers[identity].start(start, task, self._now)
-                self._stirred[identity] = None
+        is_behind = True
+        while is_behind:
+            is_behind = dispatch.place(self._moment)
+            while dispatch.outbox:
+                identity, messages = dispatch.outbox.popitem()
+                for message in messages:
+                    if isinstance(message, Start):
+                        task, _ = self._tasks[message.claim.attempt.cluster, message.claim.attempt.proc]
+                        self._computers[identity].start(message, task, self._now)
+                        self._stirred[identity] = None
+                    elif isinstance(message, Vacate):
+                        self._computers[identity].vacate(message, self._now)
+                        self._stirred[identity], is_behind = None, True
 
     def _boot(self, identity: str) -> None:
         self._computers[identity].boot(self._now)
@@ -162,6 +173,7 @@ class _Run:
                 self._turnaround[job] = (self._now - arrival.time) / HOUR
             else:
                 self._evictions += message.started
+                self._preemptions += isinstance(message.outcome, Interrupted) and message.outcome.ordered
 
     def _submit(self, arrival: Arrival) -> None:
         checkpoints = self._trial.checkpoints or (Checkpoints() if arrival.can_resume else None)

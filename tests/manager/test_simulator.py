@@ -68,6 +68,23 @@ def test_the_policy_on_trial_is_what_decides(tmp_path, policy, expected):
     assert result(office(10), BLIND._replace(files=(path,))) == expected
 
 
+@pytest.mark.parametrize(
+    ("settings", "wasted", "waited"),
+    [
+        ({}, 0, 18),
+        ({"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 1.2 * SubmitterUserPrio"}, 12, 0),
+        ({"RANK": 'TARGET.Owner == "bob"'}, 12, 0),
+        ({"RANK": 'TARGET.Owner == "bob"', "MAXJOBRETIREMENTTIME": "15 * 3600"}, 15, 3),
+    ],
+)
+def test_preemption_trades_wasted_work_for_a_newcomers_wait(settings, wasted, waited):
+    arrivals = [Arrival(START, "ada", None, [30 * HOUR]), Arrival(START + 12 * HOUR, "bob", None, [HOUR])]
+    scenario = Scenario([Host("server", 1, "", [], [])], arrivals, START, START, START + WEEK)
+    outcome = play(scenario, Trial("", overrides={"START": "true", "PREEMPT": "false", "SUSPEND": "false", **settings}))
+    assert (outcome.samples[-1].wasted, outcome.turnaround[1][1] - 1) == pytest.approx((wasted, waited), abs=0.01)
+    assert (outcome.preemptions, outcome.samples[-1].completed) == (bool(settings), 31)
+
+
 def test_the_built_in_lab_has_the_free_hours_and_the_load_that_it_states():
     scenario = lab.draw(lab.read(lab.CAMPUS), 1)
     weekly = {

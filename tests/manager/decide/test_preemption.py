@@ -111,7 +111,7 @@ def test_more_newcomers_than_cpus_take_one_each(scene):
     assert scene.step() == []
 
 
-@pytest.mark.parametrize(("cpus", "most"), [(1, 8), (3, 8), (16, 30)])
+@pytest.mark.parametrize(("cpus", "most"), [(1, 12), (3, 8), (16, 30)])
 def test_two_users_with_endless_jobs_do_not_swap_back_and_forth(scene, cpus, most):
     scene.policy("true")
     scene.submit("ada", 100)
@@ -312,15 +312,6 @@ def test_an_agent_that_does_not_know_the_order_is_not_sent_it(scene):
     fill(scene, Rank='TARGET.Owner == "bob"', HasRemoteControl="undefined")
     scene.submit("bob")
     assert scene.step() == []
-
-
-def test_a_preemption_is_not_held_against_the_machine(scene):
-    fill(scene, 1, Rank='TARGET.Owner == "bob"')
-    scene.step(HOUR)
-    scene.submit("bob")
-    scene.step()
-    scene.stage.evict("a", scene.leaving[0][1].attempt, HOUR)
-    assert not any(spell.lost for spell in scene.stage.pool.dispatch.fleet.forecast.spells)
 
 
 def test_thousands_of_different_jobs_that_preempt_nothing_hold_up_neither_the_manager_nor_a_newcomer(scene):

@@ -6,11 +6,13 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from fallow.moment import Moment
-from fallow.wire.jobs import Activity, Usage
+from fallow.wire.jobs import Activity, State, Usage
 from fallow.wire.machine import Progress
 from fallow.wire.shares import Adjust, Adjustment
+from manager.decide.lifecycle import Change
 from manager.decide.shares import Shares
 
 HOUR, DAY = 3600, 86400
@@ -56,6 +58,18 @@ def test_a_job_that_is_paused_for_the_owner_keeps_its_place_and_costs_nothing(st
     assert standing(stage, "ada").paused == 2
     stage.evict("a", attempt, 400)
     assert (standing(stage, "ada").in_use, standing(stage, "ada").paused) == (0, 0)
+
+
+def test_a_job_that_a_user_has_suspended_is_charged(stage):
+    stage.submit()
+    stage.connect("a")
+    attempt = stage.started()["a"]
+    stage.tell("a", Progress(attempt, Activity.BUSY, Usage()))
+    [run] = stage.pool.queue.runs(cluster := stage.pool.queue.open[1], State.RUNNING)
+    stage.pool.queue.apply(cluster, run, Change(replace(run.job, suspended=True)))
+    stage.tell("a", Progress(attempt, Activity.SUSPENDED, Usage()))
+    stage.wait(100)
+    assert standing(stage, "ada").usage == 100
 
 
 def test_cpus_go_in_inverse_proportion_to_effective_priority(stage):
@@ -206,7 +220,7 @@ class TestSavingUp:
         stage.submit("request_cpus = 2", user="bob")
         assert self.end("a", "b") == ["ada@b"]
         stage.wait(600)
-        assert self.end("b", "b") == ["bob@b", "ada@a"]
+        assert self.end("b", "b", None) == ["bob@b", "ada@a"]
 
     def test_the_room_is_given_up_with_the_job(self, stage):
         cluster = stage.submit("request_cpus = 4", user="bob")
