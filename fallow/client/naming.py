@@ -21,10 +21,15 @@ def job_range(word: str) -> JobRange:
     return JobRange(int(found[1]), int(found[2]), last)
 
 
+def names_jobs(word: str) -> bool:
+    """Whether it is meant to, even if it is miswritten."""
+    return bool(re.fullmatch(r"[0-9.\s-]*", word))
+
+
 def selection_of(words: Iterable[str]) -> Selection:
     jobs, owners = [], []
     for word in words:
-        if re.fullmatch(r"[0-9.\s-]*", word):
+        if names_jobs(word):
             jobs.append(job_range(word))
         else:
             owners.append(word)

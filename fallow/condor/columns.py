@@ -1,4 +1,4 @@
-"""The values that -af and -format pick from an ad."""
+"""The values that -af and -format pick from an ad, and those that the tables of jobs share."""
 
 import math
 import re
@@ -12,6 +12,7 @@ from fallow.client.eventlog import duration
 from fallow.condor.flags import CommandLine
 from fallow.condor.selecting import expression
 from fallow.errors import FallowError
+from fallow.wire.api import JobView
 
 _MODIFIERS = "jlhVr,tng"
 _ESCAPE = re.compile(r"\\(?:x([0-9A-Fa-f]{1,2})|([0-7]{1,3})|(.))", re.DOTALL)
@@ -126,6 +127,10 @@ def _operand(kind: str, wanted: Expression, ad: ClassAd) -> str | float | None:
 
 def job_id(cluster: int, proc: int) -> str:
     return f"{cluster:4}.{proc:<3}"
+
+
+def command_line(job: JobView, program: str) -> str:
+    return f"({job.description})" if job.description else " ".join([program, *job.command[1:]])
 
 
 def date(when: float) -> str:

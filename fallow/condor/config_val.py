@@ -4,8 +4,8 @@ import os
 import re
 import sys
 
-from fallow import HTCONDOR_VERSION
 from fallow.command import tell
+from fallow.condor import version
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.config import Config, load, settings
 from fallow.config.policy import POLICIES, template_text
@@ -14,6 +14,7 @@ from fallow.errors import FallowError
 from fallow.macros import FileError, Macro, MacroError, Use
 
 _SUBSYSTEMS = ("startd", "schedd", "master", "collector", "negotiator")
+_IN_AD = {"IS_OWNER": "IsOwner", "NUM_CPUS": "TotalCpus", "MEMORY": "TotalMemory", "FULL_HOSTNAME": "Machine"}
 _IN_TEMPLATE = re.compile(r", line [0-9]+, use \w+:\w+$")
 
 _COMMAND = Command(
@@ -27,10 +28,14 @@ _COMMAND = Command(
         Flag("summary", 3, "show what each file and the environment set"),
         Flag("raw", 2, "do not expand macros (the default with -dump)"),
         Flag("expanded", 2, "expand macros (the default without -dump)"),
+        Flag("evaluate", 2, "evaluate each value as a ClassAd expression"),
+        Flag("default", 3, "show the built-in value, whatever the files say"),
         Flag("macro", 3, "expand each NAME as text, as in '$(SPOOL)/x'"),
         Flag("root-config", 4, "start from this file", ("FILE",)),
         Flag("subsystem", 3, "read the files as this subsystem does", ("NAME",)),
         *(Flag(name, 3, f"the same as -subsystem {name.upper()}") for name in _SUBSYSTEMS),
+        Flag("name", 1, "show what this machine has in force: its policy and its STARTD_ATTRS", ("MACHINE",)),
+        Flag("pool", 1, "with -name, fail unless this is your pool's manager", ("HOST[:PORT]",)),
     ),
 )
 
@@ -47,6 +52,10 @@ def _run(line: CommandLine) -> int:
     if not (line.words or overview):
         tell(_COMMAND.help())
         return 1
+    if line.has("name"):
+        if overview:
+            raise FallowError("With -name, give the names of settings. A machine's files can be listed only on it.")
+        return _show_in_force(line)
     subsystem = line.last("subsystem") or next((name for name in _SUBSYSTEMS if line.has(name)), "")
     root = line.last("root-config")
     config = load(subsystem, os.environ | {"FALLOW_CONFIG": root} if root else os.environ)
@@ -78,6 +87,10 @@ def _review(config: Config) -> list[str]:
 def _show(config: Config, name: str, line: CommandLine) -> int:
     macro, verbose = config.definition(name), line.has("verbose")
     value = macro and (macro.value if line.has("raw") else config.expand(name))
+    if macro and line.has("default"):
+        value = _default(macro) or None
+    if value is not None and line.has("evaluate"):
+        value = _evaluated(value)
     if macro is None or value is None:
         tell(f"Not defined: {macro.name if macro else name.upper()}")
     else:
@@ -93,6 +106,35 @@ def _show(config: Config, name: str, line: CommandLine) -> int:
     return int(value is None)
 
 
+def _evaluated(text: str) -> str:
+    from fallow.classad import ClassAdSyntaxError, parse, unparse
+
+    try:
+        return unparse(parse(text).evaluate())
+    except ClassAdSyntaxError:
+        return text
+
+
+def _show_in_force(line: CommandLine) -> int:
+    """An agent answers no questions, but its ad holds the settings that decide what it does."""
+    from fallow.classad import unparse
+    from fallow.condor.printing import show
+    from fallow.condor.selecting import named_ads, pool_of
+    from fallow.wire import api
+    from fallow.wire.ads import unpack
+
+    machine = line.values("name")[-1].rpartition("@")[2]
+    ad, status = named_ads(list(map(unpack, pool_of(line).ask(api.SLOTS, api.Nothing()))), [machine])[0], 0
+    for name in line.words:
+        if (attribute := _IN_AD.get(name.upper(), name)) in ad:
+            value = unparse(ad.evaluate(attribute) if line.has("evaluate") else ad[attribute])
+            show(_assignment(name.upper(), value) if line.has("verbose") else value)
+        else:
+            status = 1
+            tell(f"Not defined: {name.upper()}. {machine} advertises only its policy, size and STARTD_ATTRS.")
+    return status
+
+
 def _list_files(config: Config) -> None:
     if not config.files:
         tell("No configuration file was found, so the defaults apply. FALLOW_CONFIG can name one.")
@@ -104,7 +146,7 @@ def _list_files(config: Config) -> None:
 
 
 def _summarise(config: Config) -> None:
-    print(f"# condor_config_val $CondorVersion: {'.'.join(map(str, HTCONDOR_VERSION))} Fallow $")
+    print(f"# condor_config_val {version.lines()[0]}")
     sources: dict[str, list[str]] = {}
     for macro in config.changes():
         if macro.origin != DETECTED and macro.value != _default(macro):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from fallow.client.naming import selection_of
 from fallow.client.pool import Pool
 from fallow.command import one_line, tell
@@ -41,14 +43,18 @@ _REMOVE_COMMAND = Command(
     _REMOVE.command,
     OPERANDS,
     "Remove jobs from the queue, and end those that are running.",
-    (*FLAGS, _REASON, Flag("forcex", 1, "accepted: a removed job leaves the queue at once")),
+    (
+        *FLAGS,
+        _REASON,
+        Flag("forcex", 1, "succeed, too, for jobs that were removed before: they left the queue at once"),
+    ),
     _STATUS,
 )
 _HOLD_COMMAND = Command(
     _HOLD.command,
     OPERANDS,
     "Hold jobs: they leave their machines, and stay in the queue until they are released.",
-    (*FLAGS, _REASON),
+    (*FLAGS, _REASON, Flag("subcode", 1, "the jobs' HoldReasonSubCode", ("N",))),
     _STATUS,
 )
 _RELEASE_COMMAND = Command(_RELEASE.command, OPERANDS, "Let held jobs run again.", (*FLAGS, _REASON), _STATUS)
@@ -68,7 +74,16 @@ def release() -> int:
 
 def _run(wording: Wording, verb: Verb, line: CommandLine) -> int:
     reason = (line.last("reason") or f"via {wording.command}")[:3000]
-    return act_on_jobs(wording, line, lambda pool, jobs: pool.ask(api.ACT, api.Action(verb, jobs, reason)))
+    subcode = min(line.count("subcode") or 0, 2**31 - 1)
+
+    def act(pool: Pool, selection: Selection) -> Effect:
+        effect = pool.ask(api.ACT, api.Action(verb, selection, reason, subcode=subcode))
+        if line.has("forcex") and selection.jobs and not effect.changed:  # Parsl removes a job, and then forces it
+            removed = pool.ask(api.SUMMARY, replace(selection, states=frozenset({State.REMOVED}))).clusters
+            return replace(effect, changed=sum(cluster.tally[State.REMOVED] for cluster in removed))
+        return effect
+
+    return act_on_jobs(wording, line, act)
 
 
 def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Selection], Effect]) -> int:
@@ -85,7 +100,7 @@ def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Select
             )
         if effect.changed or (group is not None and wording is _HOLD and State.HELD in effect.unchanged):
             subject = f"Job {selection.jobs[0]}" if group is None else f"All jobs{group} have been"
-            print(one_line(subject), wording.done)
+            print(one_line(subject), "removed locally (remote state unknown)" if line.has("forcex") else wording.done)
         elif group == "" and wording is _REMOVE:
             tell("condor_rm:0:There are no jobs in the queue")
         else:
@@ -100,7 +115,7 @@ def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
     if line.has("all") and line.words:
         raise FallowError("-all cannot be used together with jobs or users.")
     if constraint := (named := jobs_of(line)).constraint:
-        yield Selection(named.jobs, named.owners, True, constraint), f" matching constraint {constraint}"
+        yield replace(named, everyone=True), f" matching constraint {constraint}"
         return
     for word in dict.fromkeys(line.words):
         selection = selection_of([word])

@@ -48,9 +48,13 @@ class _Form(NamedTuple):
     end: str = ""
 
 
+def long_form(ad: Mapping[str, object]) -> str:
+    return "".join(f"{name} = {unparse(value)}\n" for name, value in in_order(ad))
+
+
 _XML_START = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
 _FORMS = {
-    "long": _Form(lambda ad: "".join(f"{name} = {unparse(value)}\n" for name, value in in_order(ad))),
+    "long": _Form(long_form),
     "json": _Form(to_json, "[\n", ",\n", "]\n"),
     "jsonl": _Form(partial(to_json, indent=None)),
     "xml": _Form(to_xml, _XML_START, "", "</classads>\n"),
@@ -70,8 +74,9 @@ def attributes_of(line: CommandLine) -> tuple[str, ...]:
     return tuple(name.lower() for names in line.values("attributes") for name in names.replace(",", " ").split())
 
 
-def limit_of(line: CommandLine) -> int | None:
-    return None if line.last("limit") == "-1" else line.count("limit")
+def limit_of(line: CommandLine, synonym: str = "limit") -> int | None:
+    name = "limit" if line.has("limit") else synonym
+    return None if line.last(name) == "-1" else line.count(name)
 
 
 def show(text: str, end: str = "\n") -> None:

@@ -10,7 +10,8 @@ from fallow.client.pool import Pool, find_pool
 from fallow.condor.flags import CommandLine, Flag
 from fallow.errors import FallowError
 from fallow.wire import api
-from fallow.wire.api import Selection
+from fallow.wire.ads import unpack
+from fallow.wire.api import JobView, Selection
 
 CONSTRAINT = Flag("constraint", 1, "only those for which this is true", ("EXPRESSION",))
 POOL = Flag("pool", 1, "fail unless this is the manager of the pool that you are logged in to", ("HOST[:PORT]",))
@@ -53,6 +54,10 @@ def constraint_of(line: CommandLine, *more: str) -> str | None:
 def jobs_of(line: CommandLine, *more: str) -> Selection:
     """The jobs and users that the words name, narrowed by the constraints."""
     return replace(selection_of(line.words), constraint=constraint_of(line, *more))
+
+
+def ad_of(job: JobView) -> ClassAd:
+    return unpack(job.ad) if job.ad else ClassAd()
 
 
 def named_ads(ads: Sequence[ClassAd], words: Iterable[str]) -> list[ClassAd]:

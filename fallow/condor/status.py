@@ -1,34 +1,54 @@
-"""`condor_status`: the pool's slots."""
+"""`condor_status`: the pool's slots, machines and submitters."""
 
+import re
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 
-from fallow.classad import ClassAd, is_true
-from fallow.client.eventlog import duration
-from fallow.client.pool import find_pool
-from fallow.command import one_line
-from fallow.condor import printing
+from fallow.classad import ClassAd, Expression, is_true, unparse
+from fallow.client.pool import Pool
+from fallow.condor import printing, status_tables
 from fallow.condor.flags import Command, CommandLine, Flag
-from fallow.condor.selecting import CONSTRAINT, constraint_of, expression
-from fallow.errors import FallowError
+from fallow.condor.selecting import CONSTRAINT, DEBUG, POOL, constraint_of, expression, named_ads, pool_of
+from fallow.condor.status_tables import Table
 from fallow.wire import api
 from fallow.wire.ads import unpack
-
-_COLUMNS = {"Total": 5, "Owner": 5, "Claimed": 7, "Unclaimed": 9, "Matched": 7, "Preempting": 10}
-_COLUMNS |= {"Drain": 6, "Backfill": 8, "BkIdle": 6}
+from fallow.wire.jobs import IN_QUEUE, State
 
 _COMMAND = Command(
     "condor_status",
     "[SLOT | MACHINE]...",
     "Show the pool's slots, or those named.",
     (
-        CONSTRAINT,
-        Flag("total", 1, "only the totals"),
         Flag("available", 2, "only slots that can take a job"),
-        Flag("startd", 4, "machines' slots (the default)"),
+        Flag("claimed", 2, "only slots that have a job, and whose it is", aliases=("r|un",)),
+        Flag("gpus", 3, "only machines that have GPUs"),
+        Flag("compact", 3, "a line for each machine"),
+        Flag("state", 4, "how long each slot has been in its state, and its keyboard idle"),
+        Flag("server", 2, "each slot's memory and disk"),
+        Flag("slots", 2, "slots (the default)", aliases=("star|td",)),
+        Flag("master", 1, "the machines whose agents are in contact, even those that condor_off has stopped"),
+        Flag("schedd", 2, "the queue"),
+        Flag("submitters", 4, "the people who have jobs in the queue"),
+        Flag("totals", 1, "only the totals"),
+        Flag("sort", 2, "sort by this, and then by name", ("EXPR",)),
+        Flag("direct", 3, "only this machine, as it last told the manager", ("MACHINE",)),
+        CONSTRAINT,
         *printing.FLAGS,
+        POOL,
+        DEBUG,
     ),
+    "A machine's name may lack its domain. Its slot1 holds what no job has taken, and each job has a slot of its own.",
+)
+_FILTERS = {
+    "available": 'State == "Unclaimed" && Cpus > 0',
+    "claimed": 'State == "Claimed"',
+    "gpus": "TotalGPUs > 0",
+}
+_MASTER_ATTRIBUTES = (
+    *("Machine", "CondorVersion", "FallowVersion", "DetectedCpus", "DetectedMemory", "OpSys", "OpSysAndVer", "Arch"),
+    *("DaemonStartTime", "DaemonLastReconfigTime", "LastHeardFrom", "MyCurrentTime", "SwitchedOff"),
 )
 
 
@@ -37,56 +57,87 @@ def main() -> int:
 
 
 def _run(line: CommandLine) -> int:
-    constraint, names = expression(constraint_of(line) or "true"), {word.lower() for word in line.words}
-    slots = list(map(unpack, find_pool().ask(api.SLOTS, api.Nothing())))
-    if unknown := names.difference(*map(_names_of, slots)):
-        raise FallowError(f"unknown host {', '.join(sorted(unknown))}")
-    ads = [
-        ad
-        for ad in slots
-        if is_true(constraint.evaluate(ad))
-        and (not names or names & _names_of(ad))
-        and (not line.has("available") or (ad.get("State") == "Unclaimed" and ad.get("Cpus")))
-    ][: line.count("limit")]
+    view = line.one_of("master", "schedd", "submitters", "compact", "state", "server")
+    source, table = _VIEWS[view or ("claimed" if line.has("claimed") else "slots")]
+    constraint = expression(constraint_of(line, *(_FILTERS[name] for name in _FILTERS if line.has(name))) or "true")
+    keys, limit = [expression(text) for text in line.values("sort") if text != "no"], printing.limit_of(line)
+    named = named_ads(source(pool_of(line)), [*line.words, *line.values("direct")])
+    ads = [ad for ad in named if is_true(constraint.evaluate(ad))]
+    ads = sorted(ads, key=lambda ad: ([_rank(key, ad) for key in keys], _natural(ad)))[:limit]
     if printing.wants_ads(line):
         printing.print_ads(line, ads)
     elif ads:
-        if not line.has("total"):
-            _print_slots(ads)
-        _print_totals(ads)
+        listing = [] if line.has("totals") else status_tables.listing(table, ads)
+        printing.print_lines(line, [*listing, *table.totals(ads)])
     return 0
 
 
-def _names_of(ad: ClassAd) -> set[str]:
-    machine = str(ad.get("Machine")).lower()
-    return {str(ad.get("Name")).lower(), machine, machine.partition(".")[0]}
+def _rank(key: Expression, ad: ClassAd) -> tuple[bool, float, str]:
+    value = key.evaluate(ad)
+    return (False, value, "") if isinstance(value, int | float) else (True, 0, unparse(value).lower())
 
 
-def _number(ad: ClassAd, name: str) -> float:
-    return value if isinstance(value := ad.get(name), int | float) else 0
+def _natural(ad: ClassAd) -> list[list[str | int]]:
+    """By machine and then by slot, with pc9 before pc10."""
+    names = str(ad.get("Machine")), str(ad.get("Name")).partition("@")[0]
+    parts = (re.split(r"([0-9]{1,18})", name.lower()) for name in names)
+    return [[int(part) if index % 2 else part for index, part in enumerate(each)] for each in parts]
 
 
-def _print_slots(ads: list[ClassAd]) -> None:
-    rows = [["Name", "OpSys     ", "Arch  ", "State    ", "Activity", "LoadAv", "Mem ", " ActvtyTime"]]
-    for ad in ads:
-        words = [str(ad.get(name, "")) for name in ("Name", "OpSys", "Arch", "State", "Activity")]
-        since = duration(time.time() - _number(ad, "EnteredCurrentActivity"), "+")
-        rows.append([*words, f"{_number(ad, 'LoadAvg'):.3f}", str(_number(ad, "Memory")), since])
-    rows[0][6] = rows[0][6].ljust(max(len(row[6]) for row in rows))
-    heading, *lines = printing.aligned(rows, right=(5, 6, 7))
-    print(heading, "", *lines, sep="\n")
+def _slots(pool: Pool) -> list[ClassAd]:
+    return list(map(unpack, pool.ask(api.SLOTS, api.Nothing())))
 
 
-def _print_totals(ads: list[ClassAd]) -> None:
-    platforms: dict[str, Counter[str]] = {}
-    for ad in ads:
-        states = platforms.setdefault(one_line(f"{ad.get('Arch')}/{ad.get('OpSys')}"), Counter())
-        states.update(["Total", str(ad.get("State"))])
-    width = max(map(len, platforms)) + 2
+def _machines(pool: Pool) -> list[ClassAd]:
+    """Each machine's partitionable slot, with lists of what its other slots have, under HTCondor's names."""
+    machines: dict[str, list[ClassAd]] = {}
+    for ad in _slots(pool):
+        machines.setdefault(str(ad.get("Machine")), []).append(ad)
+    for whole, *children in machines.values():
+        whole["NumDynamicSlots"] = len(children)
+        for name in ("Name", "State", "Activity", "Cpus", "Memory", "Disk", "RemoteUser", "EnteredCurrentState"):
+            whole[f"Child{name}"] = [child.evaluate(name) for child in children]
+    return [slots[0] for slots in machines.values()]
 
-    def row(title: str, states: Counter[str]) -> str:
-        return " ".join([title.rjust(width), *(f"{states[name]:{size}}" for name, size in _COLUMNS.items())])
 
-    print("", " ".join([" " * width, *(name.rjust(size) for name, size in _COLUMNS.items())]), "", sep="\n")
-    print(*(row(*platform) for platform in sorted(platforms.items())), sep="\n")
-    print("", row("Total", sum(platforms.values(), Counter())), sep="\n")
+def _masters(pool: Pool) -> list[ClassAd]:
+    return [
+        ClassAd(
+            {"MyType": "DaemonMaster", "Name": ad.get("Machine")} | {n: ad[n] for n in _MASTER_ATTRIBUTES if n in ad}
+        )
+        for ad in _machines(pool)
+    ]
+
+
+def _queue_ad(pool: Pool, kind: str, name: str, tally: Counter[State], prefix: str = "") -> ClassAd:
+    counts = {
+        "RunningJobs": tally[State.RUNNING] + tally[State.FINISHED],
+        "IdleJobs": tally[State.IDLE],
+        "HeldJobs": tally[State.HELD],
+    }
+    known = {"MyType": kind, "Name": name, "Machine": pool.login.address.host, "MyCurrentTime": int(time.time())}
+    return ClassAd(known | {prefix + title: count for title, count in counts.items()})
+
+
+def _schedds(pool: Pool) -> list[ClassAd]:
+    tally = Counter(pool.ask(api.SUMMARY, api.Selection(states=frozenset())).pool)
+    return [_queue_ad(pool, "Scheduler", pool.login.address.host, tally, "Total")]
+
+
+def _submitters(pool: Pool) -> list[ClassAd]:
+    tallies: dict[str, Counter[State]] = {}
+    for cluster in pool.ask(api.SUMMARY, api.Selection(everyone=True, states=IN_QUEUE)).clusters:
+        tallies.setdefault(cluster.owner, Counter()).update(cluster.tally)
+    return [_queue_ad(pool, "Submitter", owner, tally) for owner, tally in tallies.items()]
+
+
+_VIEWS: dict[str, tuple[Callable[[Pool], list[ClassAd]], Table]] = {
+    "slots": (_slots, status_tables.SLOTS),
+    "claimed": (_slots, status_tables.CLAIMED),
+    "state": (_slots, status_tables.STATES),
+    "server": (_slots, status_tables.SERVERS),
+    "compact": (_machines, status_tables.MACHINES),
+    "master": (_masters, status_tables.MASTERS),
+    "schedd": (_schedds, status_tables.SCHEDDS),
+    "submitters": (_submitters, status_tables.SUBMITTERS),
+}

@@ -7,10 +7,12 @@ from typing import TextIO
 
 from fallow.classad import unparse
 from fallow.client import submitting
-from fallow.client.pool import find_pool
+from fallow.client.pool import Pool
 from fallow.condor.flags import Command, CommandLine, Flag
+from fallow.condor.selecting import QUEUE_FLAGS, ad_of, pool_of
 from fallow.errors import FallowError
 from fallow.submit import Cluster, Submission
+from fallow.wire.api import JobRange, Query, Selection
 
 _MOST_DOTS = 1000
 
@@ -19,6 +21,7 @@ FILE_FLAGS = (
     Flag("append", 1, "add this line before each queue statement", ("LINE",)),
     Flag("queue", 1, "queue this way; the file then has no queue statement", ("WORDS...",)),
     Flag("batch-name", 1, "the name under which the jobs are listed", ("NAME",)),
+    Flag("batch-id", 7, "the jobs' JobBatchId", ("ID",)),
     Flag("file", 1, "the submit file", ("FILE",)),
     Flag("silence", 2, "give no advice by these rules, or by all", ("RULES",)),
 )
@@ -28,13 +31,21 @@ _COMMAND = Command(
     "Queue the jobs of a submit file, or of standard input.",
     (
         Flag("terse", 3, "print only the first and the last job"),
+        Flag("verbose", 1, "print each job's ad (the default when the file is -)"),
         *FILE_FLAGS,
         Flag("trial", 3, "run one job first, and release the rest if it succeeds"),
         Flag("dry-run", 3, "queue nothing, and write the jobs' ads to this file, or - for standard output", ("FILE",)),
         Flag("json", 2, "with -dry-run, as JSON, with each job's argv and env"),
-        Flag("spool", 2, "accepted: inputs are always sent at once"),
+        Flag("dump", 2, "the same as -dry-run", ("FILE",)),
+        Flag("maxjobs", 3, "refuse to queue more jobs than this", ("N",)),
+        Flag("spool", 1, "accepted: inputs are always sent at once"),
+        Flag("single-cluster", 3, "accepted: a submit always makes one cluster"),
+        Flag("factory", 2, "accepted: jobs are always made from their cluster when they are needed"),
+        Flag("remote", 1, "the same as -name", ("SCHEDD",)),
+        *QUEUE_FLAGS,
         Flag("disable", 3, "accepted: the checks are always made"),
     ),
+    "NAME=VALUE is read before the file. Advice goes to standard error, and never stops a submit.",
 )
 
 
@@ -49,7 +60,7 @@ def read_file(line: CommandLine) -> Submission:
     return submitting.read(
         files[0] if files else "-",
         defines=[word for word in line.words if "=" in word],
-        appends=line.values("append"),
+        appends=[*line.values("append"), *(f"MY.JobBatchId = {unparse(each)}" for each in line.values("batch-id"))],
         queue=" ".join(line.values("queue")) if line.has("queue") else None,
         batch_name=line.last("batch-name"),
     )
@@ -58,7 +69,9 @@ def read_file(line: CommandLine) -> Submission:
 def _run(line: CommandLine) -> int:
     adviser = submitting.advise(read_file(line), line.values("silence"))
     cluster = adviser.cluster
-    if (target := line.last("dry-run")) is not None:
+    if (most := line.count("maxjobs")) and cluster.size > most:
+        raise FallowError(f"Number of submitted jobs would exceed -maxjobs ({most}): the file makes {cluster.size}.")
+    if (target := line.last("dry-run") or line.last("dump")) is not None:
         _check(cluster)
         with contextlib.nullcontext(sys.stdout) if target == "-" else open(target, "w", encoding="utf-8") as out:
             (_write_json if line.has("json") else _write_ads)(cluster, out)
@@ -66,13 +79,24 @@ def _run(line: CommandLine) -> int:
     if not cluster.size:
         print("Submitting job(s)\n0 job(s) submitted.")
         return 0
-    accepted = submitting.submit(find_pool(submitting=True), adviser, trial=line.has("trial"))
+    pool = pool_of(line, submitting=True)
+    accepted = submitting.submit(pool, adviser, trial=line.has("trial"))
     if line.has("terse"):
         print(f"{accepted.cluster}.0 - {accepted.cluster}.{accepted.size - 1}")
+    elif line.has("verbose") or "-" in line.words:
+        _print_queued(pool, accepted.cluster)
     else:
         print("Submitting job(s)" + "." * min(accepted.size, _MOST_DOTS))
         print(f"{accepted.size} job(s) submitted to cluster {accepted.cluster}.")
     return 0
+
+
+def _print_queued(pool: Pool, cluster: int) -> None:
+    from fallow.condor.printing import long_form, show
+
+    print("Submitting job(s)")
+    for job in pool.jobs(Query(Selection((JobRange(cluster),)), ads=True)):
+        show(f"** Proc {job.id}:\n{long_form(ad_of(job))}")
 
 
 def _check(cluster: Cluster) -> None:

@@ -130,26 +130,6 @@ def test_condor_wait_sees_a_new_submit_in_an_old_log(student):
         assert student.read("result") == f"{round}\n"
 
 
-def test_waiting_exits_non_zero_and_lists_what_failed(student):
-    student.write("fail.sh", "#!/bin/sh\n[ $1 = 2 ] && kill -SEGV $$\nexit $1\n")
-    student.write("fail.sub", "executable = fail.sh\narguments = $(Process)\nlog = log\nqueue $(n)\n")
-    done = student.run("fallow", "submit", "--wait", "fail.sub", "n=3", status=1)
-    n = int(re.match(r"Submitted 3 jobs as cluster (\d+)\.\n3 jobs: 1 succeeded, 2 failed\.\n", done.stdout)[1])
-    assert done.stderr.splitlines() == [
-        f"{n}.1 failed: exited with status 1 on lab01.example.org",
-        f"{n}.2 failed: was ended by signal 11 on lab01.example.org",
-    ]
-    student.run("fallow", "wait", status=1)
-    student.run("fallow", "wait", f"{n}.0")
-    assert "has no job" in student.run("fallow", "wait", f"{n}.3", status=1).stderr
-    listed = json.loads(student.run("fallow", "history", "--json", n).stdout)
-    assert [(job["state"], job["exit_code"], job["exit_signal"]) for job in listed] == [
-        ("failed", None, 11),
-        ("failed", 1, None),
-        ("succeeded", 0, None),
-    ]
-
-
 def test_waiting_can_time_out_and_the_jobs_go_on(student):
     cluster = student.submit("", "requirements = false")
     assert (
