@@ -3,7 +3,7 @@ PEER ?= ../shared/peer
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: job test lint test-installation test-vm benchmark
+.PHONY: job test lint test-installation test-vm benchmark man
 
 job: .venv/has-fallow
 	mkdir -p first-job
@@ -30,6 +30,9 @@ test-vm: .venv/has-tools
 benchmark: .venv/has-tools
 	$(BIN)/python -m benchmarks.owner --peer $(PEER)
 	$(BIN)/python -m benchmarks.compare $(PEER)
+
+man: .venv/has-tools
+	$(BIN)/python -m installers.manual
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Fallow needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

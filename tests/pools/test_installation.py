@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab import EXAMPLES, needs
 
-pytestmark = [pytest.mark.installation, pytest.mark.timeout(600), needs("git", "make")]
+pytestmark = [pytest.mark.installation, pytest.mark.timeout(600), needs("git", "make", "man")]
 ROOT = EXAMPLES.parent
 
 
@@ -41,3 +41,6 @@ def test_installed_elsewhere_it_runs_a_job(lab, source):
     ada.write("uname-5.cmd", (EXAMPLES / "uname-5.cmd").read_text())
     ada.run("fallow", "submit", "--wait", "uname-5.cmd")
     check_results(ada.work)
+    assert "-constraint" in ada.run("man", "condor_q").stdout
+    ada.run("fallow", "examples", "tour")
+    assert (ada.work / "tour/Makefile").exists()
