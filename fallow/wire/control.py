@@ -6,13 +6,14 @@ from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct
 
-from fallow.wire.api import Caller, Route, Selection
+from fallow.wire.api import Caller, Effect, Route, Selection
 from fallow.wire.files import CHUNK, Place
-from fallow.wire.jobs import Count, State, Text
+from fallow.wire.jobs import Count, Text
 
 MOST_WANTED = 64
-Name = Annotated[str, Meta(max_length=300)]
-Reason = Annotated[str, Meta(max_length=1000)]
+LONGEST_NAME, LONGEST_REASON = 300, 1000
+Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
+Reason = Annotated[str, Meta(max_length=LONGEST_REASON)]
 
 
 class Haste(IntEnum):
@@ -108,12 +109,9 @@ class Steering(Struct, frozen=True):
 
 
 class Steered(Struct, frozen=True):
-    changed: int
-    unchanged: dict[State, int]
-    """Under RUNNING, those that were suspended already, or were not suspended."""
-    forbidden: int
+    effect: Effect
     unreachable: int
-    """They run, but not on a machine that can be told."""
+    """Of the unchanged jobs, those that run, but not on a machine that can be told."""
 
 
 class Wanted(Struct, frozen=True, array_like=True):

@@ -9,15 +9,16 @@ import contextlib
 import logging
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import Protocol
 
 from fallow import clock
+from fallow.config import Config, load
 from fallow.errors import FallowError
-from fallow.wire.machine import ToAgent
+from fallow.wire.machine import Answer, ToAgent, outline
 from manager.decide.rules import Rules
-from manager.pool import Pool
+from manager.pool import Pool, rules_of
 from manager.refusal import Refusal
 from manager.store import Store
 from manager.views import Result, Steps
@@ -31,13 +32,21 @@ _SLICE = 0.005
 class Link(Protocol):
     def send(self, messages: list[ToAgent]) -> None: ...
 
+    async def ask(self, question: Callable[[int], ToAgent], patience: float) -> Answer | None:
+        """Send what `question` makes of a fresh number, at once. None if no answer with that number comes."""
+
     def cut(self) -> None: ...
 
 
 class Hub:
-    def __init__(self, store: Store, rules: Rules) -> None:
-        self.store, self._rules = store, rules
-        self.pool = Pool(store, rules, clock.now())
+    def __init__(self, store: Store, config: Config | Rules) -> None:
+        config = load("MANAGER") if isinstance(config, Rules) else config
+        self.store, self.config, self._rules = store, config, rules_of(config)
+        self.on_reload: list[Callable[[Config], Callable[[], None]]] = []
+        """Each may refuse new settings with a FallowError. What it returns is called once they are taken."""
+        self.unwritable_at: float | None = None
+        """When a write last failed, on the steady clock."""
+        self.pool = Pool(store, self._rules, clock.now())
         self.links: dict[str, Link] = {}
         self._couriers: dict[str, asyncio.Event] = {}
         self._commit: asyncio.Future[Refusal | None] | None = None
@@ -54,6 +63,11 @@ class Hub:
             raise self._start_again(error) from error
         finally:
             self._schedule()
+
+    def reconfigure(self, config: Config, rules: Rules) -> None:
+        self.config, self._rules = config, rules
+        with self.changing() as pool:
+            pool.reconfigure(rules)
 
     def _schedule(self) -> None:
         if self._commit is None:
@@ -80,6 +94,8 @@ class Hub:
             machine, messages = outbox.popitem()
             if link := self.links.get(machine):
                 link.send(messages)
+                if log.isEnabledFor(logging.DEBUG):
+                    log.debug("To machine %s: %s", machine, ", ".join(map(outline, messages)))
         while self.store.events.addressed:
             if wake := self._couriers.pop(self.store.events.addressed.pop(), None):
                 wake.set()
@@ -95,6 +111,7 @@ class Hub:
         """A change failed half-way. Go back to what is on disk, as after a crash, and let the agents report afresh."""
         if isinstance(error, sqlite3.OperationalError | OSError):
             log.error("Cannot write to the data folder: %s", error)
+            self.unwritable_at = time.monotonic()
             failure = Refusal(
                 HTTPStatus.INSUFFICIENT_STORAGE,
                 f"The manager cannot write to its disk ({error}). Jobs that it has accepted are safe. Tell the admin.",

@@ -1,29 +1,34 @@
 """The routes for agents: joining, the WebSocket, and large files."""
 
 import asyncio
+import contextlib
 import logging
 import ssl
 import time
+from collections.abc import Callable
 from http import HTTPStatus
+from itertools import count
 
 import msgspec
 from aiohttp import WSMsgType, web
 
 from fallow import clock
 from fallow.errors import FallowError
+from fallow.service import commands
 from fallow.wire import PROTOCOL, api, machine
 from fallow.wire.api import Caller
 from fallow.wire.jobs import Attempt
-from fallow.wire.machine import FromAgent, Hello, Rejected, ToAgent
+from fallow.wire.machine import Answer, Ended, FromAgent, Hello, Rejected, ToAgent, outline
 from manager.authority import Authority
 from manager.refusal import Refusal
 from manager.server.hub import Hub
 from manager.server.routing import Endpoint, answering, number_in
 from manager.server.transfers import receive_file, send_file
+from manager.steering import remind
 
 log = logging.getLogger(__name__)
 
-_FRAME = msgspec.msgpack.Decoder(list[FromAgent])
+_FRAME = msgspec.msgpack.Decoder(list[FromAgent | Answer])
 
 
 class _Link:
@@ -32,12 +37,31 @@ class _Link:
     def __init__(self, request: web.Request, socket: web.WebSocketResponse) -> None:
         self._request, self._socket = request, socket
         self._pending: asyncio.Queue[list[ToAgent]] = asyncio.Queue()
+        self._numbers = count(1)
+        self._asked: dict[int, asyncio.Queue[Answer | None]] = {}
         self._writer = asyncio.create_task(self._write())
 
     def send(self, messages: list[ToAgent]) -> None:
         self._pending.put_nowait(messages)
 
+    async def ask(self, question: Callable[[int], ToAgent], patience: float) -> Answer | None:
+        number = next(self._numbers)
+        answers = self._asked[number] = asyncio.Queue()
+        self.send([question(number)])
+        try:
+            with contextlib.suppress(TimeoutError):
+                return await asyncio.wait_for(answers.get(), patience)
+        finally:
+            del self._asked[number]
+        return None
+
+    def hear(self, answer: Answer) -> None:
+        if answers := self._asked.get(answer.number):
+            answers.put_nowait(answer)
+
     def cut(self) -> None:
+        for answers in self._asked.values():
+            answers.put_nowait(None)
         self._writer.cancel()
         if (transport := self._request.transport) and not transport.is_closing():  # or TLS's abort may raise
             transport.abort()
@@ -103,9 +127,14 @@ class Machines:
                 log.info("Machine %s is out of contact", identity)
         return socket
 
-    def _hear(self, identity: str, link: _Link, messages: list[FromAgent]) -> None:
+    def _hear(self, identity: str, link: _Link, messages: list[FromAgent | Answer]) -> None:
         hub, now = self._hub, clock.now()
         for message in messages:
+            if commands.isEnabledFor(logging.DEBUG):
+                commands.debug("From machine %s: %s", identity, outline(message))
+            if isinstance(message, Answer):
+                link.hear(message)
+                continue
             if isinstance(message, Hello):
                 if message.protocol != PROTOCOL:
                     raise FallowError(f"The agent speaks protocol {message.protocol} and the manager {PROTOCOL}.")
@@ -118,6 +147,10 @@ class Machines:
                 raise FallowError("A connection must begin with a greeting.")
             with hub.changing() as pool:
                 pool.dispatch.receive(identity, message, now)
+                if isinstance(message, Hello):
+                    remind(pool, hub.store, identity, message.claims)
+            if isinstance(message, Ended):
+                log.debug("Attempt %s ended after %.1f s: %s", message.attempt, message.usage.wall, message.outcome)
 
     async def _upload(self, identity: str, request: web.Request) -> web.Response:
         attempt = _attempt_in(request)

@@ -1,0 +1,34 @@
+"""Reads the manager's settings again while it runs."""
+
+import logging
+
+from fallow.config import load, settings
+from fallow.errors import FallowError
+from fallow.service import tune_logging
+from manager.pool import rules_of
+from manager.server.hub import Hub
+
+log = logging.getLogger(__name__)
+
+_READ_ONCE = (settings.SPOOL, settings.NETWORK_INTERFACE, settings.COLLECTOR_PORT)
+
+
+def reload(hub: Hub) -> str | None:
+    """What is wrong with the configuration, if anything is. Then nothing has changed."""
+    try:
+        (config := load("MANAGER")).check()
+        rules, changes = rules_of(config), [prepare(config) for prepare in hub.on_reload]
+        tune_logging("manager", config)
+    except FallowError as error:
+        log.error("The last good settings stay, because of %s", error)
+        return str(error)
+    for notice in config.notices():
+        log.warning("%s", notice)
+    for setting in _READ_ONCE:
+        if config.get(setting) != hub.config.get(setting):
+            log.warning("%s changes only when the manager is restarted, which does not disturb jobs.", setting.name)
+    hub.reconfigure(config, rules)
+    for change in changes:
+        change()
+    log.info("Read the configuration again")
+    return None
