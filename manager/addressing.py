@@ -14,7 +14,6 @@ from manager.refusal import Refusal
 from manager.steering import can_be_told
 from manager.views import Steps
 
-
 NO_SUCH_MACHINE = "The pool has no machine of that name. `fallow status` lists them."
 
 

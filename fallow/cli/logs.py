@@ -28,10 +28,12 @@ def logs(job: str, follow: bool) -> int:
     with contextlib.closing(Reader(pool, jobs)) as reader:
         first = reader.job
         if not reader.has_files:
-            raise FallowError(f"Job {first.id} keeps no output. Give its submit file `output = FILE` and `error = FILE`.")
+            raise FallowError(
+                f"Job {first.id} keeps no output. Give its submit file `output = FILE` and `error = FILE`."
+            )
         if jobs.first != jobs.last and first.ad and first.ad.values.get("TotalSubmitProcs") != 1:
             tell(f"This is the first job of {jobs}, {first.id}.")
-        for item in reader.follow() if follow else chain(reader.read(), [first]):
+        for item in reader.follow() if follow else chain[Output | JobView](reader.read(), [first]):
             if isinstance(item, Output):
                 show(pool, first, item)
             elif note := _note(item, follow):

@@ -98,7 +98,7 @@ class Reader:
                 job = self.job = first_job(self._pool, self._jobs) if told else self.job
                 standing = job.state, job.activity, job.attempts, job.suspended, job.out_of_contact_since
                 is_running = job.state is State.RUNNING and not job.out_of_contact_since
-                is_over = job.state is State.HELD or job.state not in IN_QUEUE
+                is_over = job.state is not State.RUNNING
                 if standing != told and not is_over:
                     told = standing
                     yield job
@@ -136,14 +136,16 @@ class Reader:
 
     def read(self) -> Iterator[Output]:
         """What is new, up to where each file ends now."""
-        if self.job.state is State.HELD and self.job.attempts:
+        if self._may_have_left_files:
             self._await_courier()
         files, ends = self._files, dict[int, int]()
         while files:
             behind = []
             for file, excerpt in zip(files, self._excerpts(files), strict=True):
                 if excerpt.problem and excerpt.problem != file.problem:
-                    self._on_problem(f"Cannot read {file.name or file.place.value} of {self.job.id}: {excerpt.problem}.")
+                    self._on_problem(
+                        f"Cannot read {file.name or file.place.value} of {self.job.id}: {excerpt.problem}."
+                    )
                 file.problem = excerpt.problem
                 if not excerpt.attempt:
                     continue
@@ -153,8 +155,14 @@ class Reader:
                     behind.append(file)
             files = behind
 
+    @property
+    def _may_have_left_files(self) -> bool:
+        """It is still in the queue: held, or to be tried again."""
+        job = self.job
+        return bool(job.attempts) and (job.state is State.HELD or (job.state is State.IDLE and job.exit is not None))
+
     def _await_courier(self) -> None:
-        """A job is held before the files that it left are delivered."""
+        """Such a job's state changes before its files are delivered."""
         until, pauses = time.monotonic() + _DELIVERY_PATIENCE, Backoff(0.02, 0.5)
         while time.monotonic() < until and any(
             cluster.undelivered and not cluster.courier_away
@@ -169,7 +177,7 @@ class Reader:
 
     def _excerpts(self, files: list[_File]) -> list[Excerpt]:
         job = self.job
-        if not job.attempts or job.state in (State.IDLE, State.FINISHED):
+        if not job.attempts or (job.state in (State.IDLE, State.FINISHED) and not self._may_have_left_files):
             return [Excerpt() for _ in files]
         if job.state is not State.RUNNING:
             return [self._read_here(file, _DELIVERED) for file in files]
@@ -179,8 +187,8 @@ class Reader:
         return [self._read_here(file, it.attempt) if it.in_place else it for file, it in zip(files, found, strict=True)]
 
     def _read_here(self, file: _File, attempt: int) -> Excerpt:
-        """A job that was held or removed may have left nothing, and a file there is then an earlier job's."""
-        is_doubtful = self.job.state in (State.HELD, State.REMOVED)
+        """A job that has not run to its end may have left nothing, and a file there is then an earlier job's."""
+        is_doubtful = self.job.state in (State.IDLE, State.HELD, State.REMOVED)
         try:
             if is_doubtful and os.path.getmtime(file.path) < self.job.submitted:
                 return Excerpt()

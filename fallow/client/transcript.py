@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from itertools import compress, count
+from operator import ne
 
 from fallow.wire.control import Excerpt
 
@@ -39,7 +41,7 @@ class Transcript:
         if data.startswith(earlier := shown.read(len(data))):
             shown.write(news := data[len(earlier) :])
             return news
-        same = len(os.path.commonprefix([earlier, data]))
+        same = next(compress(count(), map(ne, earlier, data)))
         shown.seek(-1, os.SEEK_END)
         line_end = b"" if shown.read() == b"\n" else b"\n"
         back = shown.seek(max(position + same - _LONGEST_LINE, 0))

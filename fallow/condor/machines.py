@@ -77,8 +77,8 @@ RECONFIG = _command(
     Flag("negotiator", 2, "the same as -schedd"),
     _MASTER,
     _DAEMON,
-    details="The manager is included by -all and by its own host's name. A part whose configuration has a mistake keeps "
-    "its last good settings, and the file and line are shown.",
+    details="The manager is included by -all and by its own host's name. A part whose configuration has a mistake "
+    "keeps its last good settings, and the file and line are shown.",
 )
 
 

@@ -67,7 +67,7 @@ def _run(command: Command, steer: Steer, line: CommandLine) -> int:
     status = act_on_jobs(Wording(command.name, verb, done, f"not running to be {done}"), line, act)
     if unreachable:
         tell(
-            f"{unreachable:,} running job{'s' * (unreachable > 1)} could not be {done}. That needs a machine that is in "
-            "contact and has this release of Fallow, and not the local or scheduler universe. condor_hold always works."
+            f"{unreachable:,} running job{'s' * (unreachable > 1)} could not be {done}. That needs a machine that is "
+            "in contact and up to date, and not the local or scheduler universe. condor_hold always works."
         )
     return 1 if unreachable else status

@@ -25,7 +25,8 @@ COMMAND = Command(
         *QUEUE_FLAGS,
     ),
     "Only the job's owner and the pool's admins may read a running job's files. For a job that has ended, it shows the "
-    "delivered files. Exits 1 if a file cannot be read, or if the job is in the queue but not running and there is no -auto-retry.",
+    "delivered files. Exits 1 if a file cannot be read, or if the job is in the queue but not running "
+    "and there is no -auto-retry.",
 )
 
 

@@ -96,7 +96,7 @@ class _Control:
                 HTTPStatus.FORBIDDEN, f"Only {cluster.owner} and the pool's admins may read that job's files."
             )
         job = self._hub.store.jobs.get(wanted.cluster, wanted.proc)
-        if (found := job and pool.dispatch.slot_of(wanted.cluster, wanted.proc, job)) is None:
+        if job is None or (found := pool.dispatch.slot_of(wanted.cluster, wanted.proc, job)) is None:
             return None
         machine, slot = found
         if can_be_told(machine):

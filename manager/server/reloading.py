@@ -1,6 +1,7 @@
 """Reads the manager's settings again while it runs."""
 
 import logging
+from typing import Any
 
 from fallow.config import load, settings
 from fallow.errors import FallowError
@@ -10,7 +11,7 @@ from manager.server.hub import Hub
 
 log = logging.getLogger(__name__)
 
-_READ_ONCE = (settings.SPOOL, settings.NETWORK_INTERFACE, settings.COLLECTOR_PORT)
+_READ_ONCE: tuple[settings.Setting[Any], ...] = (settings.SPOOL, settings.NETWORK_INTERFACE, settings.COLLECTOR_PORT)
 
 
 def reload(hub: Hub) -> str | None:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from fallow.backoff import Backoff
 from fallow.client.courier import outputs
@@ -21,6 +22,7 @@ from fallow.wire.jobs import State
 log = logging.getLogger(__name__)
 
 _ENDINGS = (events.Evicted, events.Terminated, events.Held, events.Removed, events.Closed)
+_ASKING = ("streamout", "streamerr")
 _ROUND = 0.25
 _RETRY = 2.0
 
@@ -34,7 +36,7 @@ class _Stream:
 
 
 class Streams:
-    def __init__(self, folder: object, key: str, records: Records, connect: Callable[[], Remote]) -> None:
+    def __init__(self, folder: Path, key: str, records: Records, connect: Callable[[], Remote]) -> None:
         self._records, self._connect = records, connect
         self._streams: dict[tuple[int, int, Place], _Stream] = {}
         self._lock = threading.Lock()
@@ -65,7 +67,7 @@ class Streams:
 
     def _begin(self, cluster: int, proc: int) -> None:
         with contextlib.suppress(FallowError):  # the delivery says what is wrong
-            if (charge := self._records.get(cluster)) is None:
+            if (charge := self._records.get(cluster)) is None or charge.jobs.attributes.isdisjoint(_ASKING):
                 return
             for place in outputs.streamed(charge.jobs.spec(proc)):
                 with self._lock:
