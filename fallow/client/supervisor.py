@@ -23,14 +23,14 @@ from fallow.client.places import LocalPool, Login
 from fallow.config.table import literal
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import end_with_starter, start_logging
+from fallow.service import end_with_starter, start_logging, trim_log
 
 log = logging.getLogger(__name__)
 
 _FOLDERS = {"SPOOL": "manager", "AGENT_DIR": "agent", "EXECUTE": "execute"}
 _START_TIME = 50.0
 _STOP_TIME = 5.0
-_LARGEST_LOG = 4 << 20
+_TRIM_EVERY = 60.0
 
 
 class Supervisor:
@@ -55,7 +55,9 @@ class Supervisor:
         _in_thread(self._accept, host().listen(pool.socket, 0o600))
         _in_thread(self._keep, "fallow-local-manager", (pool.folder, str(port.fileno()), self._kind), (port.fileno(),))
         _in_thread(self._bring_up)
-        self.stopping.wait()
+        trim_log(pool.log)
+        while not self.stopping.wait(_TRIM_EVERY):
+            trim_log(pool.log)
         pool.socket.unlink(missing_ok=True)
         self._stop_parts()
 
@@ -151,8 +153,6 @@ def main() -> int:
     pool, kind = LocalPool(Path(sys.argv[1])), sys.argv[2]
     if storage.claim(pool.folder, "pool") is None:
         return 0
-    if pool.log.stat().st_size > _LARGEST_LOG:
-        os.truncate(pool.log, 0)
     start_logging("pool")
     host().adopt_orphans()
     supervisor = Supervisor(pool, kind)
