@@ -54,7 +54,7 @@ class Machine:
         self._measured = -_AT_REST
         self._programs_named = asyncio.Event()
         self._stirred = asyncio.Event()
-        self._keeper_has_worked, self._keepers_cpu = True, 0.0
+        self._keeper_has_worked = True
         self._hour_of_week = 0
         self._busy_program: str | None = None
         senses.on_input = self.review
@@ -108,7 +108,7 @@ class Machine:
             await asyncio.sleep(interval)
             self._measure()
             if not (self._keeper_has_worked and self.house.keeper.measure()):
-                self.senses.sample_load(self._keepers_cpu)
+                self.senses.sample_load()
             self._keeper_has_worked = bool(self.guests)
             self.review()
 
@@ -248,7 +248,6 @@ class Machine:
 
     def _hear_keeper(self, report: Report) -> None:
         if report.cpu is not None:
-            self._keepers_cpu = report.cpu
             self.senses.sample_load(report.cpu)
         now = self._refresh()
         for guest in self.guests.hear(report):
@@ -259,7 +258,6 @@ class Machine:
         guest.tell_progress(now)
 
     def _meet_keeper(self, report: Report) -> None:
-        self._keepers_cpu = report.cpu or 0.0
-        self.senses.count_guests_from(self._keepers_cpu)
+        self.senses.count_guests_from(report.cpu or 0.0)
         self.guests.meet(report)
         self.review(keeper_is_new=True)

@@ -1,20 +1,18 @@
 """`fallow-agent status`, `snooze` and `resume`: what the tray does, from a terminal."""
 
-import re
 import time
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
+from fallow import durations
 from fallow.command import one_line, tell
 from fallow.errors import FallowError
 
 if TYPE_CHECKING:
     from agent.local.messages import Status
 
-_PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)(?![a-z])\s*")
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _ACTIVITIES = {None: "starting", "Suspended": "paused", "Vacating": "leaving", "Killing": "leaving"}
 _MORNING = 6
 
@@ -27,8 +25,8 @@ def seconds_in(text: str, now: datetime) -> float | None:
     if words == "tomorrow":
         morning = now.replace(hour=_MORNING, minute=0, second=0, microsecond=0)
         return (morning + timedelta(days=now >= morning)).timestamp() - now.timestamp()
-    seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in _PART.findall(words))
-    if _PART.sub("", words) or not 0 < seconds <= 366 * 86400:
+    seconds = durations.with_units(words)
+    if seconds is None or not 0 < seconds <= durations.LONGEST:
         raise FallowError(f"{text!r} is not a time of up to a year. Write it as 45m, 2h or 1h30m, or say tomorrow.")
     return seconds
 

@@ -31,7 +31,7 @@ class Senses:
         self._why, self._occupied_until = "", 0.0
         self.load = Load(psutil.getloadavg()[0], time.monotonic())
         self._cpu = _cpu_seconds()
-        self._guest_cpu: float | None = None
+        self._guest_cpu = 0.0
 
     async def start(self, tasks: asyncio.TaskGroup, socket_folder: Path, *, expects_helpers: bool) -> None:
         """Returns once the desktops have had their say. Until then the machine would look idle.
@@ -91,10 +91,10 @@ class Senses:
         """A keeper's running total starts wherever it was when the agent met it."""
         self._guest_cpu = cpu
 
-    def sample_load(self, guest_cpu: float | None) -> None:
-        """`guest_cpu` is the keeper's running total, if there is a keeper."""
-        guests = 0.0 if guest_cpu is None or self._guest_cpu is None else guest_cpu - self._guest_cpu
-        before, self._cpu, self._guest_cpu = self._cpu, _cpu_seconds(), guest_cpu
+    def sample_load(self, guest_cpu: float | None = None) -> None:
+        """`guest_cpu` is the keeper's running total, if it may have grown."""
+        guests = 0.0 if guest_cpu is None else guest_cpu - self._guest_cpu
+        before, self._cpu, self._guest_cpu = self._cpu, _cpu_seconds(), self._guest_cpu + guests
         self.load.add(self._cpu - before, guests, time.monotonic())
 
 

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from fallow.config import load, settings
+from fallow.config import Setting, load, settings
 from fallow.errors import FallowError
 from fallow.service import tune_logging
 from manager.pool import rules_of
@@ -11,7 +11,7 @@ from manager.server.hub import Hub
 
 log = logging.getLogger(__name__)
 
-_READ_ONCE: tuple[settings.Setting[Any], ...] = (settings.SPOOL, settings.NETWORK_INTERFACE, settings.COLLECTOR_PORT)
+_READ_ONCE: tuple[Setting[Any], ...] = (settings.SPOOL, settings.NETWORK_INTERFACE, settings.COLLECTOR_PORT)
 
 
 def reload(hub: Hub) -> str | None:
