@@ -81,8 +81,8 @@ class Dispatch:
                 self.fleet.note_activity(slot, job.activity or Activity.BUSY, now, by_user=job.suspended)
 
     def reconfigure(self, rules: Rules) -> None:
-        self._rules = self._outcomes.rules = rules
-        self.fleet.lease = rules.lease
+        self._rules, self.fleet.lease = rules, rules.lease
+        self._outcomes.reconfigure(rules)
         self.shares.reconfigure(rules.half_life, rules.priority_factor)
         self.preemption.reconfigure(rules)
 
