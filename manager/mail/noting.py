@@ -1,10 +1,87 @@
-"""Notes what is to be mailed."""
+"""Notes what is to be mailed, in the transaction that changes the job."""
 
-from manager.decide.clusters import QueuedCluster
+import posixpath
+import shlex
+
+from fallow.classad import ClassAd
+from fallow.errors import FallowError
+from manager.decide import addresses, notices
+from manager.decide.clusters import QueuedCluster, reach
 from manager.decide.lifecycle import Change
+from manager.decide.notices import Digest, News, Report
 from manager.store import Store
 from manager.store.jobs import Run
+from manager.store.mail import Topic
+
+_READ = frozenset({"jobnotification", "notifyuser"})
+_MOST_STRETCHES = 50
+"""When one change befalls more jobs than this whose wishes differ, the rest follow the last of them."""
+_MOST_LETTERS = 30
+"""Of one user. Further news shares a letter for each address, and at twice as many, one to the user."""
+_LONGEST_TEXT = 300
 
 
 def note_change(store: Store, cluster: QueuedCluster, before: Run, change: Change) -> None:
-    """In the change's own transaction, with the cluster's tally up to date."""
+    if not notices.may_be_news(before.job, change.job):
+        return
+    first = before.first
+    for left in reversed(range(_MOST_STRETCHES)):
+        ad = cluster.ad(first, change.job)
+        alone = first == before.last or not left
+        last = before.last if alone else min(cluster.alike(first, reach(ad, _READ)).stop - 1, before.last)
+        wish = ad.evaluate("JobNotification", now=change.job.since)
+        if news := notices.news_of(before.job, change, cluster.owner, wish):
+            _file(store, cluster, ad, _report(news, cluster, first, last, ad, change))
+        if (first := last + 1) > before.last:
+            return
+
+
+def _text(ad: ClassAd, name: str, longest: int) -> str:
+    return value[:longest] if isinstance(value := ad.evaluate(name, now=0), str) else ""
+
+
+def _report(news: News, cluster: QueuedCluster, first: int, last: int, ad: ClassAd, change: Change) -> Report:
+    job = change.job
+    try:
+        spec = cluster.jobs.spec(first)
+        command = shlex.join((posixpath.basename(spec.executable), *spec.arguments[:_LONGEST_TEXT]))
+    except FallowError:
+        command = "?"
+    return Report(
+        news,
+        cluster.id,
+        first,
+        last,
+        command[:_LONGEST_TEXT],
+        cluster.submitted,
+        job.since,
+        node=_text(ad, "DAGNodeName", _LONGEST_TEXT),
+        reason=notices.reason_for(change)[: 4 * _LONGEST_TEXT],
+        exit=job.exit,
+        machine=job.machine_name,
+        began=job.first_start,
+        attempts=job.starts,
+        given=job.resources,
+        used=job.total,
+        spent=job.all_spent,
+    )
+
+
+def _file(store: Store, cluster: QueuedCluster, ad: ClassAd, report: Report) -> None:
+    topic = Topic(cluster.owner, _text(ad, "NotifyUser", addresses.LONGEST + 1), cluster.id)
+    due = notices.deadline(report, cluster.submitted)
+    dag = ad.get("DAGManJobId")
+    if type(dag) is int and 0 < dag < cluster.id and (began := store.mail.began(dag, cluster.owner)):
+        topic, due = topic._replace(cluster=dag), notices.deadline(report, began)
+    elif cluster.jobs.size <= notices.LARGEST_WITHOUT_DIGEST:
+        topic, due = topic._replace(proc=report.first), report.time
+    letter = store.mail.unsealed(topic)
+    if letter is None and (letters := store.mail.count(cluster.owner)) >= _MOST_LETTERS:
+        topic = Topic(cluster.owner, topic.notify_user)
+        if letters >= 2 * _MOST_LETTERS and store.mail.unsealed(topic) is None:
+            topic = Topic(cluster.owner, "")
+        letter = store.mail.unsealed(topic)
+    if letter is None:
+        store.mail.add(topic, Digest(report).adding(report), due)
+    else:
+        store.mail.rewrite(letter, store.mail.digest(letter).adding(report), due)
