@@ -1,8 +1,11 @@
 """Why a job is where it is, in plain words. The text holds what users wrote, so whoever shows it must escape it."""
 
+import shutil
+import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fallow.command import one_line
 from fallow.durations import span
 from fallow.wire.jobs import Hold, HoldCode, SystemHold
 from fallow.wire.why import Amendment, Analysis, Condition, Group, Line, Obstacle, Remedy, Situation, Why
@@ -100,6 +103,18 @@ def explain(why: Why) -> list[Section]:
         sections += _line(why.line) if why.line else ()
         sections += _changes(why, why.analysis)
     return sections
+
+
+def as_text(why: Why) -> str:
+    """For a terminal."""
+    lines = []
+    for place, (text, points) in enumerate(explain(why)):
+        lines += [("  " * bool(place), "  ", text), *(("    - ", "      ", point) for point in points)]
+    width = max(shutil.get_terminal_size((10_000, 0)).columns, 40)
+    return "\n".join(
+        textwrap.fill(one_line(text), width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+        for first, later, text in lines
+    )
 
 
 def _state(why: Why) -> list[str]:

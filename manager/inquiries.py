@@ -5,6 +5,7 @@ from statistics import median_low
 
 from fallow.classad import ClassAd, ClassAdSyntaxError
 from fallow.classad.limits import Meter
+from fallow.errors import FallowError
 from fallow.moment import Moment
 from fallow.wire.ads import unpack
 from fallow.wire.inquiry import Answer, Candidate, Chances, Prognosis, Question, Risk
@@ -49,7 +50,15 @@ class Inquiries:
             jobs.append(Prognosis(missed, succeeded, record.failures, record.successes, risk))
             yield
         can_checkpoint = not machines or any(machine.get("HasCheckpointing") is True for machine in machines)
-        return Answer(tuple(jobs), len(machines), can_checkpoint)
+        mail = tuple(self._mail_refusal(user, each) for each in question.mail)
+        return Answer(tuple(jobs), len(machines), can_checkpoint, mail)
+
+    def _mail_refusal(self, user: str, notify_user: str) -> str | None:
+        try:
+            self._mail.recipients(user, notify_user)
+        except FallowError as error:
+            return str(error)
+        return None
 
     def _risk(
         self, job: ClassAd, seconds: float, machines: list[ClassAd], now: Moment, meter: Meter

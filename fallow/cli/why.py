@@ -13,7 +13,7 @@ from fallow.client.naming import selection_of
 from fallow.client.pool import find_pool
 from fallow.command import one_line, tell
 from fallow.errors import FallowError
-from fallow.reasons import explain
+from fallow.reasons import as_text, explain
 from fallow.wire.jobs import IN_QUEUE
 from fallow.wire.why import WHY, Ask, Why
 
@@ -30,22 +30,11 @@ def why(jobs: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         words.print_json(map(_as_data, reasons.whys))
     elif reasons.whys:
-        print("\n\n".join(map(_as_text, reasons.whys)))
+        print("\n\n".join(map(as_text, reasons.whys)))
     else:
         tell("No such jobs are in the queue." if jobs else "The queue has no jobs of yours.")
     if reasons.others:
         tell(f"This leaves out {words.jobs(reasons.others)}. Name a cluster or a job to hear about it.")
-
-
-def _as_text(why: Why) -> str:
-    lines = []
-    for place, (text, points) in enumerate(explain(why)):
-        lines += [("  " * bool(place), "  ", text), *(("    - ", "      ", point) for point in points)]
-    width = max(shutil.get_terminal_size((10_000, 0)).columns, 40)
-    return "\n".join(
-        textwrap.fill(one_line(text), width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
-        for first, later, text in lines
-    )
 
 
 def _as_data(why: Why) -> dict[str, object]:

@@ -32,7 +32,7 @@ def local_paths(sample: Sample) -> Iterator[Advice]:
     """Once for each command, since the jobs of a sweep make the same mistake."""
     cluster, said = sample.cluster, set()
     for proc in sorted({*sample.starts, *islice(sample.specs, _JOBS)}):
-        if (spec := sample.specs[proc]).transfer is not Transfer.NO:
+        if (spec := sample.specs[proc]).transfer is not Transfer.NO and not spec.is_local:
             for field, problem, fix in _Job(spec, cluster.template).findings():
                 if (origin := cluster.origin(proc, field)) not in said:
                     said.add(origin)
@@ -62,11 +62,13 @@ class _Job:
 
     def _is_missing(self, program: str) -> bool:
         """A bare name is looked for on the machine's PATH, and every machine stands in for the shim."""
-        if "/" not in program or program.endswith("/shim_dmtcp"):
+        if "/" not in program or program.endswith("/shim_dmtcp") or "$$(" in program:
             return False
         return self._is_local(program) or self._is_left_behind(program)
 
     def _absolute(self, text: str, field: str) -> Iterator[_Found]:
+        if "$$(" in text:  # the machine fills it in
+            return
         whole = text.partition("=")[2] if text.startswith("-") else text
         for path in [whole] if " " in whole and os.path.exists(whole) else re.findall(_PATH, text):
             in_sandbox = path[0] == "~" and self._is_shell and not os.path.exists(os.path.expanduser(path))
@@ -120,7 +122,7 @@ class _Job:
 
     def _is_left_behind(self, name: str) -> bool:
         name = os.path.normpath(name)
-        if os.path.isabs(name):
+        if os.path.isabs(name) or any("$$(" in path for path in self._sent):
             return False
         for path, arrival in self._sent.items():
             if os.path.join(name, "").startswith(os.path.join(arrival, "")) and (

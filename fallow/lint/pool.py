@@ -5,10 +5,12 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from fallow.classad import ClassAd, Expression
 from fallow.lint.identity import program_of
+from fallow.lint.mail import Mail
 from fallow.lint.sample import Sample
 from fallow.macros import Origin
 from fallow.macros.errors import quoted
@@ -42,8 +44,12 @@ class Inquiry:
         programs = {proc: program_of(spec) for proc, spec in sample}
         seen = Counter(programs[proc] for proc in sample.spread if not sample.specs[proc].hold)
         kinds: dict[str, _Kind] = {}
+        self._mail = Mail(cluster)
         for proc, spec in sample:
             whole, program = cluster.ad(proc), programs[proc]
+            self._mail.consider(proc, whole)
+            if spec.is_local:
+                continue
             ad, expected = pack(_for_matching(whole)), whole.get("ExpectedRuntime")
             expected = expected if isinstance(expected, int | float) and 0 <= expected < 2**37 else None
             if (key := repr((program, ad, spec.can_resume, expected))) not in kinds:
@@ -52,7 +58,7 @@ class Inquiry:
                 digest = _digest(program) if jobs >= _MANY_JOBS else None
                 kinds[key] = _Kind(proc, Candidate(program, ad, spec.can_resume, expected, digest), jobs)
         self._kinds = sorted(kinds.values(), key=_demands, reverse=True)[:MOST_JOBS]
-        self.question = Question(tuple(kind.candidate for kind in self._kinds))
+        self.question = Question(tuple(kind.candidate for kind in self._kinds), self._mail.addresses)
 
     def advice(self, answer: Answer) -> Iterator[Advice]:
         """Each rule speaks once of a line, for the job that asks most."""
@@ -65,7 +71,7 @@ class Inquiry:
                 *self._unlike(kind, prognosis.successes),
             ):
                 found.setdefault((each.rule.name, each.origin), each)
-        return iter(found.values())
+        return chain(found.values(), self._mail.advice(answer.mail))
 
     def advice_without_pool(self) -> Iterator[Advice]:
         """A job that says that it is very long is at risk in almost any lab."""

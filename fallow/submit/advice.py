@@ -81,6 +81,13 @@ UNLIKE_EARLIER_RUNS = _rule(
     "Ask for a little more than the runs used.",
     needs_pool=True,
 )
+NO_MAIL = _rule(
+    "no-mail",
+    "Jobs that ask for mail which the pool will not send, or have `notify_user` without `notification`.",
+    "You would wait for mail that never comes.",
+    "Change `notify_user` or `notification`, or follow the jobs with `fallow wait`.",
+    needs_pool=True,
+)
 NO_LOG = _rule(
     "no-log",
     "Jobs without a `log`.",

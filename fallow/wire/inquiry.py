@@ -25,6 +25,8 @@ class Candidate(Struct, frozen=True):
 
 class Question(Struct, frozen=True):
     jobs: Annotated[tuple[Candidate, ...], Meta(max_length=MOST_JOBS)]
+    mail: Annotated[tuple[str, ...], Meta(max_length=MOST_JOBS)] = ()
+    """The `notify_user` of jobs that ask for mail, empty for the user's own address."""
 
 
 class Success(Struct, frozen=True, array_like=True):
@@ -83,6 +85,8 @@ class Answer(Struct, frozen=True, tag=True):
     machines: int
     """How many are known, in contact or not."""
     can_checkpoint: bool
+    mail: tuple[str | None, ...] = ()
+    """For each that was asked about, why the pool would not write to it."""
 
 
 INQUIRE = Route("inquire", Question, Answer)

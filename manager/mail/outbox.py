@@ -73,7 +73,9 @@ class Outbox:
         cluster = pool.queue.open.get(first.cluster)
         waits = bool(cluster and cluster.tally[State.FINISHED] and pool.deliveries.is_away(cluster.courier, now))
         if waits and digest.jobs == 1:
-            waits = (job := self._store.jobs.get(first.cluster, first.first)) is not None and job.state is State.FINISHED
+            waits = (
+                job := self._store.jobs.get(first.cluster, first.first)
+            ) is not None and job.state is State.FINISHED
         whole = pool.queue.cluster(topic.cluster) if topic.proc == ANY_PROC else None
         return Present(Counter(whole.tally if whole else ()), waits)
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from fallow import clock
 from fallow.backoff import Backoff
-from fallow.config import Config, settings
+from fallow.config import Config
 from fallow.errors import FallowError
 from manager.mail.outbox import Outbox
 from manager.mail.smtp import post
@@ -47,8 +47,8 @@ async def send_mail(hub: Hub, config: Config) -> None:
 async def _send_round(hub: Hub, outbox: Outbox, config: Config) -> bool:
     """False if nothing was due."""
     letters = outbox.due(hub.pool, 30, clock.now())
+    await hub.committed()
     for letter in letters:
-        await hub.committed()
         with hub.changing() as pool:
             mail = outbox.seal(letter, pool, rules_of(config).mail, clock.now())
         await hub.committed()
