@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fallow.command import one_line
 from fallow.durations import span
 from fallow.wire.jobs import Hold, HoldCode, SystemHold
+from fallow.wire.local_jobs import MOST_AT_ONCE
 from fallow.wire.why import Amendment, Analysis, Condition, Group, Line, Obstacle, Remedy, Situation, Why
 
 _LONGEST_CLAUSE = 200
@@ -42,6 +43,8 @@ _SITUATIONS = {
     Situation.WAITING: ("Job {job} has waited for {time}: {wait}.",),
     Situation.AWAITING_COURIER: (
         "Job {job} runs on the machine that it was submitted from, and waits for the courier there to start it.",
+        f"That runs {MOST_AT_ONCE['local']} jobs of the local universe at a time, and {MOST_AT_ONCE['scheduler']} of "
+        "the scheduler universe.",
     ),
     Situation.STOPPING: ("Job {job} waits until its earlier attempt has left {machine}.",),
     Situation.STARTING: ("Job {job} is starting on {machine}.",),
@@ -78,6 +81,7 @@ _HOLDS: dict[int, str] = {
     HoldCode.BAD_JOB: _RESUBMIT,
     HoldCode.CANNOT_START: _RESUBMIT,
     HoldCode.INPUT: _RESUBMIT,
+    HoldCode.JOB_POLICY: "Its own `on_exit_hold` or `periodic_hold` asked for that. `fallow release {job}` runs it again.",
     HoldCode.OUTPUT: "Once the cause is put right, `fallow release {job}` tries again.",
     HoldCode.OUT_OF_RESOURCES: "Ask for more, as with `condor_qedit {job} RequestMemory MIB` or `RequestDisk KIB`, and "
     "then run `fallow release {job}`.",
@@ -126,6 +130,8 @@ def _state(why: Why) -> list[str]:
         sentences += _after_hold(job.hold)
     if why.courier_away and situation in _WITHOUT_COURIER:
         sentences.append(_WITHOUT_COURIER[situation])
+    if why.courier_away and job.local and situation is Situation.RUNNING:
+        sentences.append("The courier there is not in touch, so that may be old news. Any `fallow` command revives it.")
     facts = {
         "job": job.id,
         "cluster": job.cluster,

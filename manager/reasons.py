@@ -84,7 +84,7 @@ def why(pool: Pool, user: str, cluster: int, proc: int, now: Moment, *, always_a
         courier_away=job.state in IN_QUEUE and pool.deliveries.is_away(queued.courier, now),
         lease_left=running[0].lease_left if running and situation is Situation.OUT_OF_CONTACT else None,
     )
-    if situation is not Situation.WAITING and not (always_analyse and job.state in IN_QUEUE):
+    if situation is not Situation.WAITING and not (always_analyse and job.state in IN_QUEUE and not queued.is_local):
         return found
     ad, kind = search.ad(queued, proc, job), pool.queue.waiting.kind_of(cluster, proc)
     analysis = yield from _analysis(pool, ad, kind, now)
@@ -154,6 +154,8 @@ def _kinds_in(pool: Pool, cluster: QueuedCluster, run: Run) -> Iterator[tuple[in
 def _situation(pool: Pool, cluster: QueuedCluster, proc: int, job: Job) -> Situation:
     if job.state in _PLAIN:
         return _PLAIN[job.state]
+    if job.state is State.IDLE and cluster.is_local:
+        return Situation.AWAITING_COURIER
     if job.state is State.IDLE:
         return Situation.WAITING if job.is_waiting else Situation.STOPPING
     running = pool.dispatch.slot_of(cluster.id, proc, job)

@@ -1,7 +1,5 @@
 """`fallow why`."""
 
-import shutil
-import textwrap
 
 import click
 import msgspec
@@ -11,7 +9,7 @@ from fallow.cli import words
 from fallow.cli.completion import job_numbers
 from fallow.client.naming import selection_of
 from fallow.client.pool import find_pool
-from fallow.command import one_line, tell
+from fallow.command import tell
 from fallow.errors import FallowError
 from fallow.reasons import as_text, explain
 from fallow.wire.jobs import IN_QUEUE

@@ -56,7 +56,9 @@ def unstartable(sample: Sample) -> Iterator[Advice]:
         # The usual case, which is not worth loading the evaluator for.
         if _is_native(start, cluster.template) and not cluster.sets(proc, "Requirements"):
             continue
-        yield from _judge(name, start, ClassAd() if spec.is_local else cluster.ad(proc), cluster.origin(proc, "executable"))
+        yield from _judge(
+            name, start, ClassAd() if spec.is_local else cluster.ad(proc), cluster.origin(proc, "executable")
+        )
 
 
 def _is_native(start: bytes, template: Template) -> bool:

@@ -14,7 +14,6 @@ LARGEST_WITHOUT_DIGEST = 5
 _TROUBLES_LISTED = 20
 _SOONEST, _LATEST = 600, 86400
 _GOOD_NEWS_WAITS = 7 * 86400
-_JOB_POLICY = 3
 
 
 class Notification(IntEnum):
@@ -57,7 +56,7 @@ def news_of(before: Job, change: Change, owner: str, wish: object) -> News | Non
     if job.state is before.state or reason_for(change).endswith(f"(by user {owner})") or trials.awaits(job):
         return None
     if job.hold and job.hold.code != HoldCode.SUBMITTED_ON_HOLD:
-        is_error = job.hold.code != _JOB_POLICY
+        is_error = job.hold.code != HoldCode.JOB_POLICY
         return News.HELD if wish == Notification.ALWAYS or (wish == Notification.ERROR and is_error) else None
     return News.REMOVED if job.state is State.REMOVED and wish == Notification.ALWAYS else None
 

@@ -13,7 +13,8 @@ from manager.store import Store
 from manager.store.jobs import Run
 from manager.store.mail import Topic
 
-_READ = frozenset({"jobnotification", "notifyuser"})
+_WISH = frozenset({"jobnotification"})
+_READ = _WISH | {"notifyuser"}
 _MOST_STRETCHES = 50
 """When one change befalls more jobs than this whose wishes differ, the rest follow the last of them."""
 _MOST_LETTERS = 30
@@ -22,17 +23,14 @@ _LONGEST_TEXT = 300
 
 
 def note_change(store: Store, cluster: QueuedCluster, before: Run, change: Change) -> None:
-    if not notices.may_be_news(before.job, change.job):
+    if not (cluster.may_have(_WISH) and notices.may_be_news(before.job, change.job)):
         return
-    first = before.first
-    for left in reversed(range(_MOST_STRETCHES)):
-        ad = cluster.ad(first, change.job)
-        alone = first == before.last or not left
-        last = before.last if alone else min(cluster.alike(first, reach(ad, _READ)).stop - 1, before.last)
+    for place, (part, ad) in enumerate(cluster.parts(before.first, before.last, change.job, _READ), 1):
+        last = before.last if place == _MOST_STRETCHES else part.stop - 1
         wish = ad.evaluate("JobNotification", now=change.job.since)
         if news := notices.news_of(before.job, change, cluster.owner, wish):
-            _file(store, cluster, ad, _report(news, cluster, first, last, ad, change))
-        if (first := last + 1) > before.last:
+            _file(store, cluster, ad, _report(news, cluster, part.start, last, ad, change))
+        if last == before.last:
             return
 
 
@@ -43,7 +41,7 @@ def _text(ad: ClassAd, name: str, longest: int) -> str:
 def _report(news: News, cluster: QueuedCluster, first: int, last: int, ad: ClassAd, change: Change) -> Report:
     job = change.job
     try:
-        spec = cluster.jobs.spec(first)
+        spec = cluster.spec(first, job)
         command = shlex.join((posixpath.basename(spec.executable), *spec.arguments[:_LONGEST_TEXT]))
     except FallowError:
         command = "?"
@@ -70,10 +68,9 @@ def _report(news: News, cluster: QueuedCluster, first: int, last: int, ad: Class
 def _file(store: Store, cluster: QueuedCluster, ad: ClassAd, report: Report) -> None:
     topic = Topic(cluster.owner, _text(ad, "NotifyUser", addresses.LONGEST + 1), cluster.id)
     due = notices.deadline(report, cluster.submitted)
-    dag = ad.get("DAGManJobId")
-    if type(dag) is int and 0 < dag < cluster.id and (began := store.mail.began(dag, cluster.owner)):
+    if (dag := cluster.dag) and 0 < dag < cluster.id and (began := store.mail.began(dag, cluster.owner)):
         topic, due = topic._replace(cluster=dag), notices.deadline(report, began)
-    elif cluster.jobs.size <= notices.LARGEST_WITHOUT_DIGEST:
+    elif cluster.tally.total() <= notices.LARGEST_WITHOUT_DIGEST:
         topic, due = topic._replace(proc=report.first), report.time
     letter = store.mail.unsealed(topic)
     if letter is None and (letters := store.mail.count(cluster.owner)) >= _MOST_LETTERS:

@@ -70,14 +70,12 @@ class Outbox:
 
     def _present(self, letter: Letter, digest: Digest, pool: Pool, now: Moment) -> Present:
         topic, first = letter.topic, digest.first
-        cluster = pool.queue.open.get(first.cluster)
-        waits = bool(cluster and cluster.tally[State.FINISHED] and pool.deliveries.is_away(cluster.courier, now))
-        if waits and digest.jobs == 1:
-            waits = (
-                job := self._store.jobs.get(first.cluster, first.first)
-            ) is not None and job.state is State.FINISHED
         whole = pool.queue.cluster(topic.cluster) if topic.proc == ANY_PROC else None
-        return Present(Counter(whole.tally if whole else ()), waits)
+        tally, cluster = Counter(whole.tally if whole else ()), pool.queue.open.get(first.cluster)
+        if cluster is None or not pool.deliveries.is_away(cluster.courier, now):
+            return Present(tally, undelivered=False)
+        job = self._store.jobs.get(first.cluster, first.first) if digest.jobs == first.jobs else None
+        return Present(tally, job.state is State.FINISHED if job else cluster.tally[State.FINISHED] > 0)
 
     def settle(self, mail: Mail, refusals: Mapping[str, Refused], now: Moment) -> None:
         letter, later = mail.letter, set()

@@ -69,7 +69,9 @@ class MailTables:
 
     def all(self) -> list[Letter]:
         query = "SELECT id, owner, notify_user, cluster, proc, due, tries, served FROM letters ORDER BY id"
-        return [Letter(row[0], Topic(*row[1:5]), row[5], row[6], row[7].split()) for row in self._database.execute(query)]
+        return [
+            Letter(row[0], Topic(*row[1:5]), row[5], row[6], row[7].split()) for row in self._database.execute(query)
+        ]
 
     def update(self, letter: Letter) -> None:
         query = "UPDATE letters SET due = ?, tries = ?, served = ? WHERE id = ?"
