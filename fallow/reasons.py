@@ -20,10 +20,12 @@ _OBSTACLES = {
     Obstacle.OFF: ("was turned off by an admin", "were turned off by an admin"),
     Obstacle.DRAINING: ("is drained by an admin", "are drained by an admin"),
     Obstacle.BENCHED: ("is benched, because jobs fail on it", "are benched, because jobs fail on them"),
+    Obstacle.CLOSED: ("takes jobs only at other hours", "take jobs only at other hours"),
     Obstacle.SET_ASIDE: ("is set aside by its owner", "are set aside by their owners"),
     Obstacle.OWNER: ("has its owner present", "have their owners present"),
     Obstacle.FULL_OF_OTHERS: ("is busy with other users' jobs", "are busy with other users' jobs"),
     Obstacle.FULL_OF_OWN: ("is busy with the same user's jobs", "are busy with the same user's jobs"),
+    Obstacle.RESERVED: ("is being cleared for a waiting job", "are being cleared for waiting jobs"),
     Obstacle.RESTING: ("rests for up to a minute after a failed start", "rest for up to a minute after a failed start"),
     Obstacle.RISKY: ("is free, but unlikely to stay so", "are free, but unlikely to stay so"),
     Obstacle.NONE: ("is free for it", "are free for it"),
@@ -31,8 +33,9 @@ _OBSTACLES = {
 _WAITS = (
     ((Obstacle.NONE, Obstacle.RESTING), "a machine is free, and it is about to be matched"),
     ((Obstacle.RISKY,), "the free machines are unlikely to stay free until it ends"),
-    ((Obstacle.FULL_OF_OTHERS, Obstacle.FULL_OF_OWN), "the available machines that suit it are busy with jobs"),
+    ((Obstacle.FULL_OF_OTHERS, Obstacle.FULL_OF_OWN, Obstacle.RESERVED), "other jobs have the machines that suit it"),
     ((Obstacle.OWNER, Obstacle.SET_ASIDE), "the machines that suit it are with their owners"),
+    ((Obstacle.CLOSED,), "the machines that suit it take jobs only at other hours"),
     ((Obstacle.OFF, Obstacle.DRAINING, Obstacle.BENCHED), "the machines that suit it are out of service"),
     ((Obstacle.ABSENT,), "the machines that suit it are switched off or out of contact"),
     ((Obstacle.REFUSES,), "the machines that suit it refuse it"),
@@ -81,7 +84,7 @@ _HOLDS: dict[int, str] = {
     HoldCode.BAD_JOB: _RESUBMIT,
     HoldCode.CANNOT_START: _RESUBMIT,
     HoldCode.INPUT: _RESUBMIT,
-    HoldCode.JOB_POLICY: "Its own `on_exit_hold` or `periodic_hold` asked for that. `fallow release {job}` runs it again.",
+    HoldCode.JOB_POLICY: "Its `on_exit_hold` or `periodic_hold` asked for that. `fallow release {job}` runs it again.",
     HoldCode.OUTPUT: "Once the cause is put right, `fallow release {job}` tries again.",
     HoldCode.OUT_OF_RESOURCES: "Ask for more, as with `condor_qedit {job} RequestMemory MIB` or `RequestDisk KIB`, and "
     "then run `fallow release {job}`.",
@@ -126,6 +129,10 @@ def _state(why: Why) -> list[str]:
     sentences = list(_SITUATIONS[situation])
     if situation is Situation.WAITING and job.attempts:
         sentences.append("It has been started {attempts}, last on {machine}. It {resumes}.")
+    if why.analysis and why.analysis.clearing:
+        sentences.append("Room is being made for such a job on {clearing}.")
+    if why.preempted_for:
+        sentences.append("It has been asked to make way for a job of {rival}.")
     if job.hold and situation is Situation.HELD:
         sentences += _after_hold(job.hold)
     if why.courier_away and situation in _WITHOUT_COURIER:
@@ -144,6 +151,8 @@ def _state(why: Why) -> list[str]:
         "lease": span(why.lease_left or 0),
         "hold": job.hold and job.hold.reason,
         "exit": job.exit,
+        "clearing": why.analysis and ", ".join(why.analysis.clearing),
+        "rival": why.preempted_for,
     }
     return [sentence.format_map(facts) for sentence in sentences]
 
@@ -156,7 +165,7 @@ def _after_hold(hold: Hold) -> list[str]:
 
 
 def _wait(analysis: Analysis | None) -> str:
-    if analysis and analysis.skipped and not analysis.machines:
+    if analysis and analysis.skipped > analysis.machines:
         return "its expressions cost too much to evaluate"
     found = (words for obstacles, words in _WAITS if analysis and analysis.count(*obstacles))
     return next(found, "no machine has joined the pool")

@@ -10,7 +10,7 @@ from fallow.moment import Moment
 from fallow.wire.ads import unpack
 from fallow.wire.inquiry import Answer, Candidate, Chances, Prognosis, Question, Risk
 from manager.decide.addresses import Addressing
-from manager.decide.fleet import Fleet
+from manager.decide.fleet import Fleet, never_evicts
 from manager.decide.unmet import unmet
 from manager.refusal import Refusal
 from manager.register import Register
@@ -24,12 +24,9 @@ _SHORT = 1800
 
 
 class Inquiries:
-    def __init__(
-        self, store: Store, fleet: Fleet, register: Register | None = None, mail: Addressing | None = None
-    ) -> None:
-        self._store, self._fleet, self._mail = store, fleet, mail or Addressing()
-        self._register = register or Register(store, fleet)
-        self.note_machines, self.machines = self._register.note_machines, self._register.sightings
+    def __init__(self, store: Store, fleet: Fleet, register: Register, mail: Addressing) -> None:
+        self._store, self._fleet, self._register, self._mail = store, fleet, register, mail
+        self.machines = register.sightings
 
     def answer(self, user: str, question: Question, now: Moment) -> Steps[Answer]:
         machines = list(self._register.ads().values())
@@ -64,7 +61,7 @@ class Inquiries:
         self, job: ClassAd, seconds: float, machines: list[ClassAd], now: Moment, meter: Meter
     ) -> Steps[Risk | None]:
         """None if the job could run only on machines that never evict."""
-        evicting = [machine for machine in machines if str(machine.get("PREEMPT")).lower() != "false"]
+        evicting = [machine for machine in machines if not never_evicts(machine)]
         if machines and (not evicting or (yield from unmet(job, evicting, now.wall, meter))):
             return None
         prospect = self._fleet.forecast.prospect(seconds)

@@ -12,10 +12,12 @@ from fallow.moment import Moment
 from fallow.wire.api import JobRange, Query, Selection
 from fallow.wire.jobs import IN_QUEUE, Activity, State
 from fallow.wire.why import Analysis, Ask, Line, Obstacle, Reasons, Rival, Situation, Why
+from manager.decide import saving_up
 from manager.decide.census import Census
 from manager.decide.clusters import QueuedCluster, reach
 from manager.decide.fleet import Machine
 from manager.decide.lifecycle import Job
+from manager.decide.matching import as_rank
 from manager.decide.placement import Placer
 from manager.decide.remedies import remedies
 from manager.decide.waiting import Kind
@@ -83,6 +85,7 @@ def why(pool: Pool, user: str, cluster: int, proc: int, now: Moment, *, always_a
         ranges=selection.jobs,
         courier_away=job.state in IN_QUEUE and pool.deliveries.is_away(queued.courier, now),
         lease_left=running[0].lease_left if running and situation is Situation.OUT_OF_CONTACT else None,
+        preempted_for=running[1].leaving_for if running else None,
     )
     if situation is not Situation.WAITING and not (always_analyse and job.state in IN_QUEUE and not queued.is_local):
         return found
@@ -159,17 +162,31 @@ def _situation(pool: Pool, cluster: QueuedCluster, proc: int, job: Job) -> Situa
     if job.state is State.IDLE:
         return Situation.WAITING if job.is_waiting else Situation.STOPPING
     running = pool.dispatch.slot_of(cluster.id, proc, job)
-    return Situation.OUT_OF_CONTACT if running and running[0].lost_at is not None else _ACTIVITIES[job.activity]
+    if running and running[0].lost_at is not None:
+        return Situation.OUT_OF_CONTACT
+    situation = _ACTIVITIES[job.activity]
+    return Situation.SUSPENDED if job.suspended and situation is not Situation.LEAVING else situation
 
 
 def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps[Analysis]:
     fleet = pool.dispatch.fleet
-    placer = Placer(fleet.forecast, pool._rules.patience, now)
-    census = Census(job, lambda machine: not (kind and kind.size) or placer.is_safe(kind, machine), now.wall)
+    placer = Placer(fleet.forecast, pool.rules.patience, now)
+
+    def objection(machine: Machine) -> Obstacle:
+        if not (kind and pool.queue.waiting.has(kind)):
+            return Obstacle.NONE
+        rank = as_rank(machine.ad.evaluate("Rank", kind.ad, now=now.wall))
+        if (saving := fleet.savings.get(machine)) and saving_up.refuses(fleet, saving, kind, rank):
+            return Obstacle.RESERVED
+        return Obstacle.NONE if placer.is_safe(kind, machine) else Obstacle.RISKY
+
+    census = Census(job, objection, now.wall)
     present = {identity: machine for identity, machine in fleet.machines.items() if machine.lost_at is None}
-    machines: dict[str, Machine | ClassAd] = {**pool.inquiries._register.ads(), **present}
+    machines: dict[str, Machine | ClassAd] = {**pool.register.ads(), **present}
     yield from census.take(machines.values())
     conditions, read = (yield from census.conditions()), reach(job, {"requirements"}) - {"requirements"}
+    clearing = [machine for machine, saving in fleet.savings.items() if saving.kind is kind]
+    clearing += pool.dispatch.preemption.making_room_for(kind) if kind else ()
     return Analysis(
         requirements=unparse(job.get("Requirements", False)),
         attributes={name: unparse(job[name]) for name in sorted(job) if name.lower() in read},
@@ -178,6 +195,7 @@ def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps
         remedies=(yield from remedies(census)),
         length=kind.length if kind else None,
         skipped=len(machines) - len(census.entries),
+        clearing=tuple(sorted({machine.name for machine in clearing})[:_SHOWN]),
     )
 
 

@@ -1,6 +1,5 @@
 """`fallow why`."""
 
-
 import click
 import msgspec
 from msgspec.structs import replace

@@ -15,12 +15,20 @@ _MOST_ONE_BY_ONE = 20
 """With more jobs, the first of each group stands for the rest."""
 _UNITS = {"requestmemory": " (mb)", "requestdisk": " (kb)"}
 _STATUS = {State.RUNNING: "Job is running.", State.FINISHED: "Job is completed.", State.HELD: "Job is held."}
-_UNWILLING = (Obstacle.REFUSES, Obstacle.OWNER, Obstacle.SET_ASIDE, Obstacle.OFF, Obstacle.DRAINING, Obstacle.BENCHED)
+_UNWILLING = (
+    Obstacle.REFUSES,
+    Obstacle.CLOSED,
+    Obstacle.OWNER,
+    Obstacle.SET_ASIDE,
+    Obstacle.OFF,
+    Obstacle.DRAINING,
+    Obstacle.BENCHED,
+)
 _SUMMARY = {
     "are rejected by your job's requirements": (Obstacle.REQUIREMENTS,),
     "reject your job because of their own requirements": _UNWILLING,
     "match and are already running your jobs": (Obstacle.FULL_OF_OWN,),
-    "match but are serving other users": (Obstacle.FULL_OF_OTHERS,),
+    "match but are serving other users": (Obstacle.FULL_OF_OTHERS, Obstacle.RESERVED),
     "match but are currently offline": (Obstacle.ABSENT,),
     "are able to run your job": (Obstacle.RESTING, Obstacle.RISKY, Obstacle.NONE),
 }

@@ -36,10 +36,12 @@ class Obstacle(Enum):
     OFF = "off"
     DRAINING = "draining"
     BENCHED = "benched"
+    CLOSED = "outside_its_hours"
     SET_ASIDE = "set_aside"
     OWNER = "owner"
     FULL_OF_OTHERS = "full"
     FULL_OF_OWN = "full_of_own"
+    RESERVED = "reserved"
     RESTING = "resting"
     RISKY = "unlikely_to_stay_free"
     NONE = "free"
@@ -126,6 +128,8 @@ class Analysis(Struct, frozen=True):
     """The seconds for which placement wants a machine to stay free."""
     skipped: int = 0
     """Machines that were left out, because the job's expressions cost too much."""
+    clearing: tuple[str, ...] = ()
+    """The first few machines on which room is being made for it."""
 
     @property
     def machines(self) -> int:
@@ -151,6 +155,8 @@ class Why(Struct, frozen=True):
     courier_away: bool = False
     lease_left: float | None = None
     """Seconds until a job that is out of contact goes back to the queue."""
+    preempted_for: str | None = None
+    """The user for whose job it is leaving."""
 
 
 class Ask(Struct, frozen=True):

@@ -1,20 +1,24 @@
 """What keeps a job from each machine, by the matcher's own test."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from heapq import nsmallest
 from typing import NamedTuple
 
 from fallow.classad import ClassAd, is_true, parse
 from fallow.classad.limits import Meter
 from fallow.wire.why import Condition, Group, Obstacle
+from manager.decide.clusters import reach
 from manager.decide.conditions import Clause, conjuncts
 from manager.decide.fleet import Machine
 from manager.decide.matching import fit
 
-MOST_STEPS = 3_000_000
+_STEPS, _STEPS_PER_MACHINE = 500_000, 1000
 _NAMES_SHOWN = 8
 _REQUESTS = tuple(parse(f"TARGET.{name} >= Request{name}") for name in ("Cpus", "Memory", "Disk"))
+_CLOCK = frozenset({"clockday", "clockmin"})
+_OTHER_HOURS = ((0, 3), (3, 3), (3, 12))
+"""A Sunday night, a Wednesday night and that noon."""
 _NOBODY_THERE = {
     **dict.fromkeys(("KeyboardIdle", "ConsoleIdle"), 2**31),
     **dict.fromkeys(("LoadAvg", "TotalLoadAvg", "CondorLoadAvg", "TotalCondorLoadAvg", "CpuBusyTime"), 0),
@@ -40,9 +44,19 @@ def vacant(machine: Machine) -> Machine:
     return empty
 
 
+def futures(machine: Machine) -> Iterator[Machine]:
+    """Vacant: at this hour, and then at others."""
+    yield vacant(machine)
+    if not _CLOCK.isdisjoint(reach(machine.ad, {"start"})):
+        for day, hour in _OTHER_HOURS:
+            (later := vacant(machine)).ad.update({"ClockDay": day, "ClockMin": hour * 60})
+            yield later
+
+
 class Census:
-    def __init__(self, job: ClassAd, is_safe: Callable[[Machine], bool], now: float) -> None:
-        self.job, self.is_safe, self.now, self.meter = job, is_safe, now, Meter()
+    def __init__(self, job: ClassAd, objection: Callable[[Machine], Obstacle], now: float) -> None:
+        """`objection` is what the matcher has against an open machine that fits."""
+        self.job, self.objection, self.now, self.meter = job, objection, now, Meter()
         stated = conjuncts(job, "Requirements")
         self.implied = [Clause(each, job) for each in _REQUESTS if str(each) not in map(str, stated)]
         self.clauses = [*(Clause(each, job) for each in stated), *self.implied]
@@ -50,7 +64,7 @@ class Census:
 
     @property
     def is_spent(self) -> bool:
-        return self.meter.steps > MOST_STEPS
+        return self.meter.steps > _STEPS + _STEPS_PER_MACHINE * len(self.entries)
 
     def take(self, machines: Iterable[Machine | ClassAd]) -> Generator[None, None, None]:
         """An ad stands for a machine that is out of contact. It pauses between machines."""
@@ -74,21 +88,27 @@ class Census:
     def _entry(self, machine: Machine) -> Entry:
         empty = machine.emptied() if machine.slots else machine
         if machine.open and self.fits(self.job, machine):
-            return Entry(machine, empty.ad, (), Obstacle.NONE if self.is_safe(machine) else Obstacle.RISKY)
+            return Entry(machine, empty.ad, (), self.objection(machine))
         failed = self.failing(empty.ad)
         if failed and (machine.available or any(clause.lasts(empty.ad) for clause in failed)):
             return Entry(machine, empty.ad, failed, Obstacle.REQUIREMENTS)
         if machine.available and self.fits(self.job, empty):
             return Entry(machine, empty.ad, (), _withdrawn(machine) or self._occupied(machine))
-        later = vacant(machine).ad
-        if not is_true(later.evaluate("Start", self.job, now=self.now, meter=self.meter)):
-            return Entry(machine, empty.ad, failed, Obstacle.REFUSES, self._refusal(later))
-        kept = Obstacle.SET_ASIDE if machine.ad.get("OwnerAllowsStart") is False else Obstacle.OWNER
-        return Entry(machine, empty.ad, failed, _withdrawn(machine) or kept)
+        kept = Obstacle.SET_ASIDE if machine.ad.evaluate("OwnerAllowsStart", now=0) is False else Obstacle.OWNER
+        for later in futures(machine):
+            if self.starts(later.ad):
+                return Entry(machine, empty.ad, failed, _withdrawn(machine) or kept)
+            kept = Obstacle.CLOSED
+        return Entry(machine, empty.ad, failed, Obstacle.REFUSES, self._refusal(later.ad))
+
+    def starts(self, machine: ClassAd) -> bool:
+        return is_true(machine.evaluate("Start", self.job, now=self.now, meter=self.meter))
 
     def _occupied(self, machine: Machine) -> Obstacle:
         if machine.rest_left > 0:
             return Obstacle.RESTING
+        if machine.promised.cpus:
+            return Obstacle.RESERVED
         own = all(slot.owner == self.job.get("Owner") for slot in machine.slots.values())
         return Obstacle.FULL_OF_OWN if own else Obstacle.FULL_OF_OTHERS
 
@@ -96,7 +116,7 @@ class Census:
         parts = conjuncts(machine, "Start")
         for part in parts:
             machine["Start"] = part
-            if self.is_spent or not is_true(machine.evaluate("Start", self.job, now=self.now, meter=self.meter)):
+            if self.is_spent or not self.starts(machine):
                 return part.source
         return None
 
@@ -132,8 +152,8 @@ class Census:
 
 
 def _withdrawn(machine: Machine) -> Obstacle | None:
-    if machine.ad.get("State") == "Drained":
-        return Obstacle.OFF if machine.ad.get("SwitchedOff") is True else Obstacle.DRAINING
+    if machine.ad.evaluate("State", now=0) == "Drained":
+        return Obstacle.OFF if machine.ad.evaluate("SwitchedOff", now=0) is True else Obstacle.DRAINING
     return Obstacle.BENCHED if machine.benched else None
 
 

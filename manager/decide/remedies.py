@@ -3,9 +3,10 @@
 from collections.abc import Generator
 from itertools import islice
 
-from fallow.classad import ClassAd, parse, unparse
+from fallow.classad import ClassAd, Expression, parse, unparse
 from fallow.wire.why import Amendment, Obstacle, Remedy
-from manager.decide.census import Census, vacant
+from manager.decide.census import Census, futures, vacant
+from manager.decide.clusters import reach, read_by
 from manager.decide.conditions import Clause
 from manager.decide.fleet import Machine
 
@@ -31,10 +32,9 @@ def remedies(census: Census) -> Generator[None, None, tuple[Remedy, ...]]:
     machines = [entry.machine for entry in census.entries if entry.machine]
     near: dict[tuple[Clause, ...], list[ClassAd]] = {}
     for machine in machines:
-        if hopeless or (machine.open and census.is_safe(machine)):
+        if hopeless or _is_free(census, machine):
             ad = vacant(machine).ad if hopeless else machine.ad
-            accepts = ad.evaluate("Start", census.job, now=census.now, meter=census.meter) is True
-            if (failed := census.failing(ad)) and (accepts or any(clause.request for clause in failed)):
+            if (failed := census.failing(ad)) and _might_start(census, machine, failed):
                 near.setdefault(failed, []).append(ad)
         yield
     offers = [failed for failed in near if all(_can_change(clause, hopeless) for clause in failed)]
@@ -46,6 +46,21 @@ def remedies(census: Census) -> Generator[None, None, tuple[Remedy, ...]]:
             if not census.is_spent and (remedy.fits if hopeless else remedy.free):
                 found[failed] = remedy
     return tuple(found.values())
+
+
+def _is_free(census: Census, machine: Machine) -> bool:
+    return machine.open and census.objection(machine) is Obstacle.NONE
+
+
+def _might_start(census: Census, machine: Machine, failed: tuple[Clause, ...]) -> bool:
+    """A machine whose START refuses the job is no model for a change, unless it may be refusing what changes."""
+    changed = {clause.request.lower() for clause in failed if clause.request}
+    return any(census.starts(each.ad) for each in futures(machine)) or bool(changed & _read_by_start(machine.ad))
+
+
+def _read_by_start(machine: ClassAd) -> set[str]:
+    behind = (machine.get(name) for name in reach(machine, {"start"}))
+    return {name for each in behind if isinstance(each, Expression) for name in read_by(each, "my")}
 
 
 def _is_platform(clause: Clause) -> bool:
@@ -95,8 +110,8 @@ def _tried(
     for machine in machines:
         if census.is_spent:
             break
-        at_once = machine.open and census.fits(job, machine) and census.is_safe(machine)
-        fits, free = fits + (at_once or census.fits(job, vacant(machine))), free + at_once
+        at_once = _is_free(census, machine) and census.fits(job, machine)
+        fits, free = fits + (at_once or any(census.fits(job, each) for each in futures(machine))), free + at_once
         yield
     return Remedy(tuple(amendments.values()), fits, free)
 

@@ -6,7 +6,7 @@ import shlex
 from fallow.classad import ClassAd
 from fallow.errors import FallowError
 from manager.decide import addresses, notices
-from manager.decide.clusters import QueuedCluster, reach
+from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change
 from manager.decide.notices import Digest, News, Report
 from manager.store import Store

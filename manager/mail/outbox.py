@@ -9,7 +9,6 @@ from fallow.command import one_line
 from fallow.errors import FallowError
 from fallow.moment import Moment
 from fallow.wire.jobs import State
-from manager.decide.addresses import Addressing
 from manager.decide.notices import Digest
 from manager.mail.smtp import Refused
 from manager.mail.writing import Present, Text, write
@@ -52,9 +51,9 @@ class Outbox:
                     found[owner] = letter
         return list(found.values())
 
-    def seal(self, letter: Letter, pool: Pool, addressing: Addressing, now: Moment) -> Mail | None:
+    def seal(self, letter: Letter, pool: Pool, now: Moment) -> Mail | None:
         """None if it cannot be addressed, and then it is dropped."""
-        topic, digest = letter.topic, self._store.mail.digest(letter.id)
+        topic, digest, addressing = letter.topic, self._store.mail.digest(letter.id), pool.rules.mail
         try:
             recipients = addressing.recipients(topic.owner, topic.notify_user)
         except FallowError as error:

@@ -10,11 +10,10 @@ from typing import TypeVar
 
 from fallow import clock
 from fallow.backoff import Backoff
-from fallow.config import Config
+from fallow.config import Config, settings
 from fallow.errors import FallowError
 from manager.mail.outbox import Outbox
 from manager.mail.smtp import post
-from manager.pool import rules_of
 from manager.server.hub import Hub
 
 log = logging.getLogger(__name__)
@@ -46,11 +45,11 @@ async def send_mail(hub: Hub, config: Config) -> None:
 
 async def _send_round(hub: Hub, outbox: Outbox, config: Config) -> bool:
     """False if nothing was due."""
-    letters = outbox.due(hub.pool, 30, clock.now())
+    letters = outbox.due(hub.pool, config.get(settings.MAIL_PER_HOUR), clock.now())
     await hub.committed()
     for letter in letters:
         with hub.changing() as pool:
-            mail = outbox.seal(letter, pool, rules_of(config).mail, clock.now())
+            mail = outbox.seal(letter, pool, clock.now())
         await hub.committed()
         if mail:
             refusals = await _in_thread(partial(post, config, mail.identity, mail.recipients, mail.text))

@@ -16,6 +16,7 @@ from fallow.wire.why import Ask, Obstacle, Situation
 from manager.reasons import reasons, why
 from manager.refusal import Refusal
 from tests.manager.conftest import finish
+from tests.manager.decide.test_placement import Campus
 
 DESKTOP = "KeyboardIdle > 900 && LoadAvg < 0.3"
 
@@ -93,7 +94,12 @@ def test_each_machine_is_counted_once_under_what_would_last_longest(stage):
         ('requirements = Room == "B13"', "where Room is `B12`", "would fit 3 machines", "requirements = true"),
         ("checkpoint = true", "HasCheckpointing", "`checkpoint = false` would fit 3", ""),
         ("should_transfer_files = NO", "InPlaceUsers", "`should_transfer_files = YES` would fit 3", ""),
-        ("request_cpus = 2\nrequirements = HasMatlab", "1 of them by itself", "`request_cpus = 1` would fit 1", ""),
+        (
+            "request_cpus = 2\nrequirements = HasMatlab",
+            "`HasMatlab` rules out 2 machines",
+            "`request_cpus = 1` would fit 1",
+            "",
+        ),
         ("request_cpus = 9\nrequest_memory = 20GB", "9 CPUs", "`request_memory = 15GB` and `request_cpus = ", ""),
         ("+RequestMemory = Nonsense", "rules out all 3", "`request_memory = 15GB`", "+RequestMemory = 15360"),
     ],
@@ -143,14 +149,40 @@ def test_a_machine_that_is_switched_off_is_not_taken_for_one_that_is_too_small(s
 
 
 def test_a_machine_that_placement_passes_up_is_told_from_a_free_one(stage):
-    join(stage, "desk", Start=DESKTOP, KeyboardIdle="5000", PREEMPT="KeyboardIdle < 60")
-    join(stage, "server", PREEMPT="false")
-    stage.submit('requirements = Machine == "server"', user="bob")
-    assert stage.placed()
-    stage.wait(86400, step=3600)
-    text = said(stage, stuck(stage, "expected_runtime = 40h"))
-    assert "1 is free, but unlikely to stay so for" in text
+    Campus(stage).live(10)
+    text = said(stage, stuck(stage, "expected_runtime = 10h"))
+    assert "the free machines are unlikely to stay free until it ends" in text
+    assert "1 has its owner present: office" in text
     assert "keeps checkpoints" in text
+
+
+def test_a_lab_in_its_working_hours_is_not_said_to_refuse(stage):
+    join(stage, "lab", available=False, Start=f"ClockMin < 480 && {DESKTOP}", ClockMin="600")
+    assert "the machines that suit it take jobs only at other hours" in said(stage, stuck(stage, ""))
+    assert "`request_cpus = 1` would fit 1 machine." in said(stage, stuck(stage, "request_cpus = 2"))
+
+
+def test_both_sides_of_a_preemption_hear_of_it(stage):
+    join(stage, "ash", Rank='TARGET.Owner == "bob"', HasRemoteControl="true")
+    adas = stage.submit()
+    stage.tell("ash", Progress(stage.started()["ash"], Activity.BUSY, Usage(1)))
+    bobs = stage.submit(user="bob")
+    stage.wait(5)
+    assert not stage.placed()
+    assert "make way for a job of bob" in said(stage, adas)
+    assert "Room is being made for such a job on ash" in said(stage, bobs)
+
+
+def test_free_cpus_that_are_saved_up_for_a_larger_job_are_not_called_free(stage):
+    join(stage, "ash", cpus=4)
+    adas = stage.submit("", "queue 10")
+    first = stage.sent()[0][1].claim.attempt
+    stage.wait(3600, step=60)
+    bobs = stage.submit("request_cpus = 2", user="bob")
+    stage.exit("ash", first)
+    assert not stage.placed()
+    assert "1 is being cleared for a waiting job: ash" in said(stage, adas, 4)
+    assert "Room is being made" in said(stage, bobs)
 
 
 def test_those_ahead_are_those_whom_the_matcher_serves_first(stage):
@@ -267,11 +299,14 @@ def longest_step_and_total(steps):
 
 def test_five_thousand_machines_take_short_steps(stage):
     for number in range(5000):
-        join(stage, f"pc{number}", 4, 4000 + number, bool(number % 2), Start=DESKTOP, KeyboardIdle=str(number % 2 * 999))
+        join(
+            stage, f"pc{number}", 4, 4000 + number, bool(number % 2), Start=DESKTOP, KeyboardIdle=str(number % 2 * 999)
+        )
     stage.wait(5)
-    longest, total, one = longest_step_and_total(why(stage.pool, "ada", stuck(stage, "request_memory = 1TB"), 0, stage.now))
+    longest, total, one = longest_step_and_total(
+        why(stage.pool, "ada", stuck(stage, "request_memory = 1TB"), 0, stage.now)
+    )
     assert (one.analysis.machines, one.analysis.remedies[0].fits) == (5000, 808)
-    print(longest, total)
     assert longest < total / 3 < 2
 
 

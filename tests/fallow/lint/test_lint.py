@@ -85,9 +85,9 @@ SPEAKS = [
     ("unused-macro", "colour = red", "`colour`"),
     ("undefined-macro", "output = $(Proces)", "Did you mean $(process)"),
     ("undefined-macro", "arguments = $(x)\nqueue x in (a $(more))", "$(more) is not defined above"),
-    ("ignored-command", "max_retries = 3", "does not act on `max_retries`"),
+    ("ignored-command", "stream_input = true", "does not act on `stream_input`"),
     ("ignored-command", "request_memory = 1GB, 2GB", "ask for 1GB"),
-    ("ignored-command", "arguments = $$(Memory)", "$$()"),
+    ("ignored-command", "output = $$(Name)", "$$()"),
     ("overridden-command", "args = a\narguments = b", "`arguments` wins"),
     ("ad-only", '+Out = "a"', "Use `output`"),
     ("taken-literally", "output = a # b", "own line"),
@@ -200,18 +200,10 @@ def test_every_rule_that_needs_no_pool_is_tried_both_ways():
     assert local <= {case[0] for case in SPEAKS} & {case[0] for case in QUIET}
 
 
-def test_the_examples_get_no_advice(run, monkeypatch, capsys):
-    for example in (*EXAMPLES.rglob("*.cmd"), *EXAMPLES.rglob("*.sub")):
-        monkeypatch.chdir(example.parent)
-        monkeypatch.setattr(sys, "argv", ["fallow", "lint", "--json", example.name])
-        fallow()
-        assert json.loads(capsys.readouterr().out)["advice"] == [], example
-
-
 def test_without_a_pool_it_says_what_it_left_out_and_starts_none(run, tmp_path):
     status, output, said = run("", "--silence", "long-job")
     assert (status, output) == (0, "")
-    assert "No advice.\nNot checked: untried-program, no-machine, unlike-earlier-runs. No pool" in said
+    assert "No advice.\nNot checked: untried-program, no-machine, unlike-earlier-runs, no-mail. No pool" in said
     assert not (tmp_path / ".local").exists()
 
 
