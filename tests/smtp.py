@@ -66,12 +66,14 @@ class MailServer:
     def _check(self, server, session, envelope, mechanism, login):
         return AuthResult(success=tuple(login) == (b"pool", PASSWORD.encode()), handled=False, auth_data=login)
 
-    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+    async def handle_RCPT(self, server, session, envelope, address, options):
         if address not in self.replies:
             envelope.rcpt_tos.append(address)
         return self.replies.get(address, "250 OK")
 
-    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+    async def handle_DATA(self, server, session, envelope):
         if "DATA" not in self.replies:
-            self.received.append((envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.SMTP)))
+            self.received.append(
+                (envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.SMTP))
+            )
         return self.replies.get("DATA", "250 OK")

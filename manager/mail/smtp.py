@@ -5,6 +5,7 @@ import smtplib
 import ssl
 from collections.abc import Sequence
 from email.message import EmailMessage
+from email.policy import SMTP
 from email.utils import formatdate, parseaddr
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from manager.mail.writing import Text
 
 _TIMEOUT = 60
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_DONE, _FORWARDED = 250, 251
 _NOT_THE_MAILS_FAULT = (421, 530)
 """The server is closing down, or wants a login."""
 
@@ -36,7 +38,7 @@ def post(config: Config, identity: str, recipients: Sequence[str], text: Text) -
     sender = parseaddr(config.get(settings.MAIL_FROM))[1]
     if not is_address(sender):
         raise FallowError(f"MAIL_FROM is {config.get(settings.MAIL_FROM)!r}, which is not an address.")
-    message = EmailMessage()
+    message = EmailMessage(SMTP)
     message["From"], message["To"] = config.get(settings.MAIL_FROM), ", ".join(recipients)
     message["Subject"], message["Date"] = text.subject, formatdate(localtime=True)
     message["Message-ID"], message["Auto-Submitted"] = f"<{identity}.{sender}>", "auto-generated"
@@ -90,21 +92,22 @@ def _password(config: Config) -> str:
 
 
 def _send(server: smtplib.SMTP, message: EmailMessage, sender: str, recipients: Sequence[str]) -> dict[str, Refused]:
-    replies: dict[str, tuple[int, bytes | str]]
+    """Step by step, since `send_message` forgets what recipients were told when the text is refused."""
+    server.ehlo_or_helo_if_needed()
+    if (answer := server.mail(sender))[0] != _DONE:
+        raise smtplib.SMTPSenderRefused(*answer, sender)
+    refusals = {each: refusal for each in recipients if (refusal := _refusal(*server.rcpt(each)))}
+    if len(refusals) == len(recipients):
+        return refusals
     try:
-        return _refusals(dict(server.send_message(message, sender, list(recipients))))
-    except smtplib.SMTPRecipientsRefused as error:
-        replies = dict(error.recipients)
+        of_text = _refusal(*server.data(message.as_bytes()))
     except smtplib.SMTPDataError as error:
-        replies = dict.fromkeys(recipients, (error.smtp_code, error.smtp_error))
-    for code, reply in replies.values():
-        if code in _NOT_THE_MAILS_FAULT:
-            raise smtplib.SMTPResponseException(code, reply)
-    return _refusals(replies)
+        of_text = _refusal(error.smtp_code, error.smtp_error)
+    return dict.fromkeys(recipients, of_text) | refusals if of_text else refusals
 
 
-def _refusals(replies: dict[str, tuple[int, bytes | str]]) -> dict[str, Refused]:
-    return {
-        recipient: Refused(code, one_line(reply.decode(errors="replace") if isinstance(reply, bytes) else reply))
-        for recipient, (code, reply) in replies.items()
-    }
+def _refusal(code: int, reply: bytes | str) -> Refused | None:
+    if code in _NOT_THE_MAILS_FAULT:
+        raise smtplib.SMTPResponseException(code, reply)
+    text = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
+    return None if code in (_DONE, _FORWARDED) else Refused(code, one_line(text))
