@@ -19,13 +19,19 @@ def most_telling(pool: Pool, selection: Selection, limit: int) -> list[JobView]:
     return sorted({job.id: job for job in jobs}.values(), key=lambda job: (job.cluster, job.proc))
 
 
-def last_cells(job: JobView) -> tuple[str, str]:
-    command = words.command(job)
-    return command if len(command) <= 40 else command[:37] + "...", words.detail(job)
+def last_cells(job: JobView, nodes: tuple[int, int] | None = None) -> tuple[str, str]:
+    """`nodes` are a DAG's own figures."""
+    command = f"{job.node}: " * bool(job.node) + words.command(job)
+    details = nodes and f"{nodes[0]:,} of {nodes[1]:,} nodes done", job.dag and f"in DAG {job.dag}", words.detail(job)
+    return command if len(command) <= 40 else command[:37] + "...", ", ".join(each for each in details if each)
 
 
 def queue_text(jobs: Sequence[JobView], clusters: Sequence[ClusterView]) -> str:
-    rows = ((job.id, job.owner, words.state(job), words.span(job.run_time), *last_cells(job)) for job in jobs)
+    nodes = {cluster.cluster: cluster.nodes for cluster in clusters}
+    rows = (
+        (job.id, job.owner, words.state(job), words.span(job.run_time), *last_cells(job, nodes.get(job.cluster)))
+        for job in jobs
+    )
     table = words.table(("JOB", "OWNER", "STATE", "RAN", "COMMAND", "DETAIL"), rows)
     is_cut = len(jobs) < sum(sum(cluster.tally.values()) for cluster in clusters)
     return f"{table}\n\n{words.total(clusters)}" + f" {len(jobs):,} are shown: use --limit, or name a cluster." * is_cut

@@ -8,7 +8,7 @@ from fallow.command import run_group
 
 _SECTIONS = {
     "Start here": ("examples", "completion"),
-    "Run jobs": ("submit", "lint", "dag"),
+    "Run jobs": ("run", "submit", "rerun", "lint", "dag"),
     "See how they are doing": ("listings", "why", "logs"),
     "Change them": ("control",),
     "The pool": ("share", "dashboard", "pools", "machines"),

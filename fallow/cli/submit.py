@@ -115,9 +115,11 @@ def wait(jobs: tuple[str, ...], timeout: float | None) -> int:
     named, pool = tuple(map(job_range, jobs)), find_pool()
     if not named:
         clusters = pool.ask(api.SUMMARY, Selection(states=IN_QUEUE)).clusters
-        named = tuple(JobRange(cluster.cluster) for cluster in clusters)
+        queued = {cluster.cluster for cluster in clusters}
+        named = tuple(JobRange(each.cluster) for each in clusters if each.dag not in queued)  # a DAG may retry a node
     if not named:
-        named = tuple(JobRange(job.cluster) for job in pool.jobs(api.Query(Selection(), newest_first=True), 1))
+        latest = pool.jobs(api.Query(Selection(), newest_first=True), 1)
+        named = tuple(JobRange(job.dag or job.cluster) for job in latest)
     if not named:
         tell("You have no jobs.")
         return 0

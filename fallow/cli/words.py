@@ -39,11 +39,19 @@ def date(when: float) -> str:
 def state(job: JobView) -> str:
     if job.state is not State.RUNNING:
         return str(job.state.value)
-    return "out of contact" if job.out_of_contact_since else _ACTIVITIES[job.activity]
+    if job.out_of_contact_since:
+        return "out of contact"
+    return "suspended" if job.suspended else _ACTIVITIES[job.activity]
 
 
 def detail(job: JobView) -> str:
+    retries = f"retry {job.retries}" if job.retries and not job.hold else ""
+    return ", ".join(filter(None, (_whereabouts(job), retries)))
+
+
+def _whereabouts(job: JobView) -> str:
     machine = (job.slot or "").partition("@")[2]
+    where = "where it was submitted" if job.local else f"on {machine}"
     saved = f", saved {date(job.saved_at)}" if job.saved_at else ""
     if job.hold:
         return job.hold.reason + (f" (saved {date(job.saved_at)})" if job.saved_at else "")
@@ -54,15 +62,19 @@ def detail(job: JobView) -> str:
     if job.deferred:
         return f"{DEFERRED} for {span(job.deferred)}; a job that checkpoints need not wait"
     if job.out_of_contact_since:
-        return f"on {machine}, out of contact since {date(job.out_of_contact_since)}"
+        return f"{where}, out of contact since {date(job.out_of_contact_since)}"
     if job.state is State.RUNNING:
-        return f"on {machine}" + (", whose owner is using it" if job.activity is Activity.SUSPENDED else "") + saved
+        return where + (", whose owner is using it" if state(job) == "paused" else "") + saved
     if job.exit and job.state is not State.REMOVED:
-        return f"{job.exit} on {machine}" + (", awaiting delivery" if job.state is State.FINISHED else "")
+        return f"{job.exit} {where}" + (", awaiting delivery" if job.state is State.FINISHED else "")
+    if job.state is State.IDLE and job.local:
+        return f"waiting to start {where}"
     return f"had to leave {machine}{saved}" if job.state is State.IDLE and job.attempts else ""
 
 
 def command(job: JobView) -> str:
+    if job.description:
+        return job.description
     program, *arguments = as_given(job.command)
     return shlex.join([posixpath.basename(program), *arguments])
 
@@ -74,9 +86,11 @@ def progress(clusters: Sequence[ClusterView]) -> str:
         return sum(cluster.tally.get(wanted, 0) for cluster in clusters)
 
     paused, away = sum(cluster.paused for cluster in clusters), sum(cluster.out_of_contact for cluster in clusters)
+    suspended = sum(cluster.suspended for cluster in clusters)
     counts = {
-        "running": count_of(State.RUNNING) - paused - away,
+        "running": count_of(State.RUNNING) - paused - suspended - away,
         "paused for an owner": paused,
+        "suspended": suspended,
         "out of contact": away,
         "idle": count_of(State.IDLE),
         "awaiting delivery": count_of(State.FINISHED),

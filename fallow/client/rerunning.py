@@ -59,7 +59,7 @@ def choose(pool: Pool, jobs: tuple[JobRange, ...], *, failed: bool) -> list[Reru
 
 def latest_failures(pool: Pool) -> list[Rerun]:
     """Those of the latest cluster that has any, unless they have been run again. A DAG sees to its own."""
-    failing = pool.ask(api.SUMMARY, Selection(states=_FAILED)).clusters
+    failing = [view for view in pool.ask(api.SUMMARY, Selection(states=_FAILED)).clusters if view.dag is None]
     records = own_records()
     for view in sorted(failing, key=lambda view: -view.cluster):
         if record := records.read(view.cluster):

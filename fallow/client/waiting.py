@@ -69,6 +69,11 @@ def settle(
 
 
 def require(jobs: tuple[JobRange, ...], clusters: Clusters) -> None:
-    ends = {cluster.cluster: max(cluster.size, cluster.last + 1) for cluster in clusters}
-    if unknown := [str(each) for each in jobs if each.first >= ends.get(each.cluster, 0)]:
+    ends = {cluster.cluster: (cluster.first, cluster.last) for cluster in clusters}
+
+    def is_known(named: JobRange) -> bool:
+        first, last = ends.get(named.cluster, (0, -1))
+        return named.first <= last and named.last >= first
+
+    if unknown := [str(each) for each in jobs if not is_known(each)]:
         raise FallowError(f"The pool has no job {', '.join(unknown)}. `fallow queue` and `fallow history` list yours.")
