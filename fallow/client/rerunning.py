@@ -1,6 +1,7 @@
 """Chooses jobs to run again. The manager says which failed; what they are comes only from the student's own record."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,19 +60,16 @@ def choose(pool: Pool, jobs: tuple[JobRange, ...], *, failed: bool) -> list[Reru
 
 def latest_failures(pool: Pool) -> list[Rerun]:
     """Those of the latest cluster that has any, unless they have been run again. A DAG sees to its own."""
-    failing = [view for view in pool.ask(api.SUMMARY, Selection(states=_FAILED)).clusters if view.dag is None]
-    records = own_records()
-    for view in sorted(failing, key=lambda view: -view.cluster):
-        if record := records.read(view.cluster):
-            later = (number for number in records.numbers(ended=True) if number > view.cluster)
-            # A rerun has the seed of its original.
-            again = [n for n in later if (other := records.read(n)) and other.template.seed == record.template.seed]
-            done = [procs for number in again for procs in _procs(pool, Selection((JobRange(number),)))]
-            rerun = _failures(pool, view.cluster, (JobRange(view.cluster),), done)
-            return [rerun] if rerun.procs else []
-    if failing:
-        _template(max(view.cluster for view in failing))
-    return []
+    failures = pool.jobs(Query(Selection(states=_FAILED), newest_first=True, limit=50))
+    if (cluster := next((job.cluster for job in failures if job.dag is None), None)) is None:
+        return []
+    records, seed = own_records(), _template(cluster).seed
+    done: list[range] = []
+    for number in takewhile(lambda number: number > cluster, records.numbers(ended=True)):
+        if (later := records.read(number)) and later.template.seed == seed:  # only a rerun shares it
+            done += _procs(pool, Selection((JobRange(number),), states=frozenset(State) - {State.REMOVED}))
+    rerun = _failures(pool, cluster, (JobRange(cluster),), done)
+    return [rerun] if rerun.procs else []
 
 
 def _failures(pool: Pool, cluster: int, named: tuple[JobRange, ...], but: list[range]) -> Rerun:
