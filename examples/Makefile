@@ -28,7 +28,7 @@ self-saving:
 	cd self-saving && fallow submit --wait collatz.sub && cat collatz.out
 
 workflow:
-	cd workflow && condor_submit_dag -force diamond.dag && fallow wait && cat total.out
+	cd workflow && fallow dag --force --wait diamond.dag && cat total.out
 
 python:
 	cd python && "$(PYTHON)" search.py
