@@ -17,6 +17,7 @@ _SECTIONS = {
 _HOMES = {
     "listings": ("queue", "history", "status"),
     "control": ("rm", "hold", "release"),
+    "machines": ("machine",),
     "submit": ("wait", "fetch"),
     "pools": ("login", "logout", "pool"),
 }
