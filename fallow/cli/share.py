@@ -57,7 +57,7 @@ def _summary(standings: Standings, me: str) -> str:
         return text
     if ahead := standings.line[: standings.line.index(me)]:
         return f"{text} Your turn comes after {ahead[0]}" + f" and {len(ahead) - 1:,} more" * (len(ahead) > 1) + "."
-    return f"{text} It is your turn."
+    return f"{text} You are first in line."
 
 
 def _as_data(user: Standing, turn: int | None) -> dict[str, object]:

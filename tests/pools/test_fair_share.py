@@ -49,7 +49,7 @@ def test_a_job_is_preempted_and_runs_again(pool, claim, cause):
     until(lambda: len(pool.posted("starts")) == starts + 1)
     running = pool.ada.ask(api.JOBS, api.Query(api.Selection((api.JobRange(1, 1, 2),)))).jobs
     assert [job.state.value for job in running] == ["running"] * 2
-    assert f"It was preempted for a job of bob, {cause}." in pool.ada.run("fallow", "why", "1.2").stdout
+    assert f"It was preempted for a job of bob, {cause}." in [turn.reason for job in running for turn in job.story]
 
 
 def test_userprio_prints_htcondors_table(pool):
