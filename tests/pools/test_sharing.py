@@ -1,10 +1,11 @@
 """A manager, three machines and two students, joined over TLS."""
 
+import contextlib
 import hashlib
+import http.client
 import json
+import socket
 import ssl
-import urllib.error
-import urllib.request
 
 import pytest
 from msgspec.structs import replace
@@ -91,13 +92,11 @@ def test_nobody_sees_anothers_files_or_environment(pool):
 
 
 def fetch_as(pool, context, path):
-    context.check_hostname = False
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-    try:
-        with opener.open(f"https://127.0.0.1:{pool.port}{path}") as response:
-            return response.status
-    except urllib.error.HTTPError as error:
-        return error.code
+    connection = http.client.HTTPConnection("127.0.0.1", pool.port)
+    with socket.create_connection(("127.0.0.1", pool.port)) as plain, contextlib.closing(connection):
+        connection.sock = context.wrap_socket(plain, server_hostname=tls.MANAGER_NAME)
+        connection.request("GET", path)
+        return connection.getresponse().status
 
 
 def credentials(computer):
@@ -130,7 +129,7 @@ def test_every_route_for_people_needs_a_token(pool):
 
 
 def test_only_the_pools_authority_is_trusted(pool):
-    with pytest.raises(urllib.error.URLError, match="CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(ssl.SSLCertVerificationError, match="CERTIFICATE_VERIFY_FAILED"):
         fetch_as(pool, ssl.create_default_context(), api.AUTHORITY_PATH)
     address, fingerprint, secret = pool.invitation.split("/")
     impostor = pool.computer("impostor").run(
