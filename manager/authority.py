@@ -19,6 +19,8 @@ from manager.refusal import Refusal
 
 _AUTHORITY = "authority.pem"
 _SERVER = "server.pem"
+_DASHBOARD = "dashboard.pem"
+_DASHBOARD_NAME = "dashboard.fallow.invalid"
 _NAME = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Fallow pool authority")])
 _AUTHORITY_LASTS = timedelta(days=30 * 365)
 _CERTIFICATE_LASTS = timedelta(days=10 * 365)
@@ -44,16 +46,25 @@ class Authority:
 
     def server_context(self) -> ssl.SSLContext:
         """With a key made for this run. Machines show a certificate; people show none, and send a token."""
-        key = new_key()
-        builder = self._leaf(MANAGER_NAME, key.public_key(), ExtendedKeyUsageOID.SERVER_AUTH)
-        builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(MANAGER_NAME)]), critical=False)
-        write_private(self._folder / _SERVER, private_pem(key) + _pem(builder.sign(self._key, hashes.SHA256())))
+        self._certify_server(MANAGER_NAME, self._folder / _SERVER)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.load_cert_chain(self._folder / _SERVER)
         context.load_verify_locations(cadata=self.certificate)
         context.verify_mode = ssl.CERT_OPTIONAL
         return context
+
+    def dashboard_certificate(self) -> Path:
+        """With its key. It outlasts a run, because browsers remember which certificate their user has accepted."""
+        if not (path := self._folder / _DASHBOARD).exists():
+            self._certify_server(_DASHBOARD_NAME, path)
+        return path
+
+    def _certify_server(self, name: str, path: Path) -> None:
+        key = new_key()
+        builder = self._leaf(name, key.public_key(), ExtendedKeyUsageOID.SERVER_AUTH)
+        builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
+        write_private(path, private_pem(key) + _pem(builder.sign(self._key, hashes.SHA256())))
 
     def certify_machine(self, public_key: bytes) -> tuple[str, bytes]:
         """A machine's identity, which comes from its key, and its certificate, which cannot serve as the manager's."""

@@ -40,6 +40,14 @@ class SpendingTable:
             ),
         )
 
+    def total(self) -> Spent:
+        sums = ", ".join(f"total({name})" for name in Spent.__struct_fields__)
+        return Spent(*self._database.execute(f"SELECT {sums} FROM spending WHERE kind = 'user'").fetchone())
+
+    def of(self, kind: Literal["user", "machine"], name: str) -> Spent:
+        query = "SELECT useful, wasted, useful_energy, wasted_energy FROM spending WHERE kind = ? AND name = ?"
+        return Spent(*self._database.execute(query, (kind, name)).fetchone() or ())
+
     def by(self, kind: Literal["user", "machine"]) -> dict[str, Spent]:
         query = "SELECT name, useful, wasted, useful_energy, wasted_energy FROM spending WHERE kind = ?"
         return {name: Spent(*amounts) for name, *amounts in self._database.execute(query, (kind,))}

@@ -1,0 +1,92 @@
+"""The one port, which Fallow's own parts and browsers share.
+
+The parts ask for the fixed name, are shown the pool's certificate and are asked for theirs. A browser that is asked for
+one may put a dialog in front of its user. Python can swap a connection's certificate once it knows the name, but not
+whether it asks, so the name is read before TLS begins.
+"""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+
+from fallow.backoff import Backoff
+from fallow.wire.tls import MANAGER_NAME
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 4096
+_PATIENCE = 60.0
+_LONGEST_GREETING = 16 << 10
+_HANDSHAKE = b"\x16"
+_USE_HTTPS = (
+    b"HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\n"
+    b"This is a Fallow pool's manager. Begin the address with https://\n"
+)
+
+
+class Door:
+    def __init__(self, listener: socket.socket, for_parts: ssl.SSLContext, for_browsers: Callable[[], ssl.SSLContext]):
+        self._listener, self._for_parts, self._for_browsers = listener, for_parts, for_browsers
+        self._reader = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._reader.sni_callback = self._note_name
+        self._name: str | None = None
+
+    async def admit(self, protocol: Callable[[], asyncio.Protocol]) -> None:
+        """Until it is cancelled."""
+        self._listener.setblocking(False)
+        self._listener.listen(_BACKLOG)
+        async with asyncio.TaskGroup() as arrivals:
+            while True:
+                try:
+                    connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+                except ConnectionError:
+                    continue
+                except OSError as error:
+                    log.warning("Cannot take a connection: %s", error)
+                    await asyncio.sleep(1)
+                else:
+                    arrivals.create_task(self._greet(connection, protocol))
+                    await asyncio.sleep(0)  # a flood of connections must not keep the loop to itself
+
+    async def _greet(self, connection: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as unless_admitted:
+            unless_admitted.enter_context(connection)
+            async with asyncio.timeout(_PATIENCE):
+                context = await self._context_for(connection)
+            if context is None:
+                connection.recv(_LONGEST_GREETING)  # closing with the request unread would reset the connection
+                connection.send(_USE_HTTPS)
+                return
+            unless_admitted.pop_all()
+            await asyncio.get_running_loop().connect_accepted_socket(protocol, connection, ssl=context)
+
+    async def _context_for(self, connection: socket.socket) -> ssl.SSLContext | None:
+        """None if the caller does not speak TLS."""
+        pauses = Backoff(0.002, 1)
+        while (greeting := await _peek(connection)).startswith(_HANDSHAKE):
+            incoming, self._name = ssl.MemoryBIO(), None
+            incoming.write(greeting)
+            try:
+                self._reader.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
+            except ssl.SSLWantReadError:
+                await asyncio.sleep(pauses.pause())  # what was peeked at keeps the socket readable
+            except ssl.SSLError:
+                return self._for_parts if self._name == MANAGER_NAME else self._for_browsers()
+        return None
+
+    def _note_name(self, _: object, name: str | None, __: object) -> int:
+        self._name = name
+        return ssl.ALERT_DESCRIPTION_USER_CANCELLED
+
+
+async def _peek(connection: socket.socket) -> bytes:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(connection)
+    return connection.recv(_LONGEST_GREETING, socket.MSG_PEEK)
