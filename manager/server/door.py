@@ -19,8 +19,9 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 _PATIENCE = 60.0
-_LONGEST_GREETING = 16 << 10
-_HANDSHAKE = b"\x16"
+_HANDSHAKE, _HEADER = b"\x16", 5
+"""A TLS record begins with its type, two bytes of version and two of length. The first one has the name in clear."""
+_LONGEST_GREETING = _HEADER + (1 << 16)
 _USE_HTTPS = (
     b"HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\n"
     b"This is a Fallow pool's manager. Begin the address with https://\n"
@@ -30,9 +31,6 @@ _USE_HTTPS = (
 class Door:
     def __init__(self, listener: socket.socket, for_parts: ssl.SSLContext, for_browsers: Callable[[], ssl.SSLContext]):
         self._listener, self._for_parts, self._for_browsers = listener, for_parts, for_browsers
-        self._reader = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._reader.sni_callback = self._note_name
-        self._name: str | None = None
 
     async def admit(self, protocol: Callable[[], asyncio.Protocol]) -> None:
         """Until it is cancelled."""
@@ -67,19 +65,12 @@ class Door:
         """None if the caller does not speak TLS."""
         pauses = Backoff(0.002, 1)
         while (greeting := await _peek(connection)).startswith(_HANDSHAKE):
-            incoming, self._name = ssl.MemoryBIO(), None
-            incoming.write(greeting)
-            try:
-                self._reader.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
-            except ssl.SSLWantReadError:
-                await asyncio.sleep(pauses.pause())  # what was peeked at keeps the socket readable
-            except ssl.SSLError:
-                return self._for_parts if self._name == MANAGER_NAME else self._for_browsers()
+            if MANAGER_NAME.encode() in greeting:
+                return self._for_parts
+            if len(greeting) >= _HEADER + int.from_bytes(greeting[3:_HEADER]):
+                return self._for_browsers()
+            await asyncio.sleep(pauses.pause())  # what was peeked at keeps the socket readable
         return None
-
-    def _note_name(self, _: object, name: str | None, __: object) -> int:
-        self._name = name
-        return ssl.ALERT_DESCRIPTION_USER_CANCELLED
 
 
 async def _peek(connection: socket.socket) -> bytes:

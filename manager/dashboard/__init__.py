@@ -1,0 +1,1 @@
+"""Read-only pages for browsers, and metrics and health for monitoring."""
