@@ -4,13 +4,14 @@ import re
 
 import click
 
+from fallow.cli.completion import job_numbers
 from fallow.client.pool import find_pool
 from fallow.command import one_line, tell
 from fallow.wire.api import Nothing
 
 
 @click.command()
-@click.argument("job", required=False)
+@click.argument("job", required=False, shell_complete=job_numbers)
 @click.option("--open", "opens", is_flag=True, help="Also open the link in your browser.")
 def dashboard(job: str | None, opens: bool) -> None:
     """Print a link that signs you in to the pool's dashboard, at the page of JOB (12 or 12.3) if you name one."""

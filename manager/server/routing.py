@@ -16,11 +16,17 @@ Reply = TypeVar("Reply")
 Handler = Callable[[str, web.Request], Awaitable[web.StreamResponse]]
 
 
+async def _in_plain_text(refusal: Refusal, _: web.Request) -> web.StreamResponse:
+    return web.Response(status=refusal.status, text=str(refusal))
+
+
 class Endpoint(NamedTuple):
     method: str
     path: str
-    caller: Caller
+    caller: Caller | Callable[[web.Request], str]
+    """Or, for a page, a function that says who is calling or raises `Refusal`."""
     handler: Handler
+    refuse: Callable[[Refusal, web.Request], Awaitable[web.StreamResponse]] = _in_plain_text
 
 
 def answering(route: Route[Request, Reply], hub: Hub, answer: Callable[[str, Request], Awaitable[Reply]]) -> Endpoint:
@@ -43,16 +49,18 @@ def answering(route: Route[Request, Reply], hub: Hub, answer: Callable[[str, Req
 def guarded(endpoint: Endpoint, hub: Hub) -> web.RouteDef:
     async def handler(request: web.Request) -> web.StreamResponse:
         try:
-            return await endpoint.handler(_identify(request, endpoint.caller, hub), request)
+            who = endpoint.caller
+            caller = identify(request, who, hub) if isinstance(who, Caller) else who(request)
+            return await endpoint.handler(caller, request)
         except Refusal as refusal:
-            return web.Response(status=refusal.status, text=str(refusal))
+            return await endpoint.refuse(refusal, request)
         except (ConnectionError, EOFError):
             return web.Response(status=HTTPStatus.BAD_REQUEST, text="The request was cut short.")
 
     return web.route(endpoint.method, endpoint.path, handler)
 
 
-def _identify(request: web.Request, caller: Caller, hub: Hub) -> str:
+def identify(request: web.Request, caller: Caller, hub: Hub) -> str:
     match caller:
         case Caller.ANYONE:
             return ""
