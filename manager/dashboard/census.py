@@ -82,7 +82,7 @@ def _member(machine: Machine, now: Moment) -> Member:
     if machine.lost_at is not None:
         return Member(machine.name, Condition.AWAY, Cpus(out=total), machine.ad, machine.lost_at, slots)
     working = min(sum(slot.claim.resources.cpus for slot in slots if slot.activity is not Activity.SUSPENDED), total)
-    if machine.benched or machine.ad.get("Draining") is True:
+    if machine.benched or machine.ad.get("State") == "Drained":
         condition = Condition.BENCHED if machine.benched else Condition.WITHDRAWN
         cpus = Cpus(working, out=total - working)
     else:

@@ -4,6 +4,9 @@ import re
 from http import HTTPStatus
 
 from fallow.cli import words
+from fallow.reasons import explain
+from fallow.wire.why import Ask
+from manager.reasons import reasons, why
 from fallow.wire.api import LAST_PROC, JobRange, Query, Selection
 from fallow.wire.jobs import State
 from manager.dashboard.rendering import Page
@@ -55,7 +58,10 @@ def _cluster(visit: Visit, number: int) -> Steps[Page]:
         raise Refusal(HTTPStatus.NOT_FOUND, f"There is no cluster {number}.")
     selection = Selection((JobRange(number, first),), states=frozenset([state] if state else State))
     jobs = (yield from views.page(visit.user, Query(selection, limit=_JOBS + 1), visit.now)).jobs
+    waits = Selection((JobRange(number),), states=frozenset({State.IDLE, State.HELD}))
+    causes = yield from reasons(visit.pool, visit.user, Ask(waits), visit.now)
     facts = {
+        "causes": [explain(cause) for cause in causes.whys],
         "cluster": summary.clusters[0],
         "state": state,
         "states": list(State),
@@ -72,4 +78,5 @@ def _job(visit: Visit, number: int, proc: int) -> Steps[Page]:
     views = (yield from visit.pool.views.page(visit.user, Query(selection, ads=True), visit.now)).jobs
     if not views or (job := visit.store.jobs.get(number, proc)) is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"There is no job {number}.{proc}.")
-    return Page("job", {"job": views[0], "usage": job.total, "story": story_of(views[0], job), "words": words})
+    cause = yield from why(visit.pool, visit.user, number, proc, visit.now)
+    return Page("job", {"job": views[0], "cause": explain(cause), "story": story_of(views[0], job), "words": words})

@@ -9,11 +9,12 @@ from pathlib import Path
 from aiohttp import web
 
 from fallow import clock
+from fallow.config import settings
 from fallow.wire.api import Caller, Nothing
 from fallow.wire.dashboard import LINK, Link
 from manager.dashboard import jobs, machines, monitoring, totals, users
 from manager.dashboard.census import take_census
-from manager.dashboard.options import Options
+from manager.dashboard.certificate import Certificate
 from manager.dashboard.rendering import Page, address, render
 from manager.dashboard.sampling import Sampler
 from manager.dashboard.signing_in import LINK_LASTS, Sessions, destination, from_own_page
@@ -37,9 +38,9 @@ _HEADERS = {
 
 
 class Site:
-    def __init__(self, hub: Hub, folder: Path, options: Options) -> None:
+    def __init__(self, hub: Hub, folder: Path, certificate: Certificate) -> None:
         self._hub, self._folder, self._sessions = hub, folder, Sessions(hub)
-        self.options, self.sampler = options, Sampler(hub)
+        self._certificate, self.sampler = certificate, Sampler(hub)
 
     def endpoints(self) -> list[Endpoint]:
         sessions, signed_in = self._sessions, self._sessions.signed_in
@@ -66,13 +67,18 @@ class Site:
             Endpoint("GET", "/health", Caller.ANYONE, self._health),
         ]
 
+    @property
+    def _is_public(self) -> bool:
+        return self._hub.config.get(settings.DASHBOARD_PUBLIC_TOTALS)
+
     def _allowed_totals(self, request: web.Request) -> str:
-        return self._sessions.user_of(request) if self.options.public_totals else self._sessions.signed_in(request)
+        return self._sessions.user_of(request) if self._is_public else self._sessions.signed_in(request)
 
     def _showing(self, make: Callable[[Visit], Steps[Page]]) -> Handler:
         async def handler(user: str, request: web.Request) -> web.Response:
             hub, asked = self._hub, {**request.query, **request.match_info}
-            page = await in_steps(make(Visit(hub.pool, hub.store, clock.now(), self.options.term_starts, user, asked)))
+            visit = Visit(hub.pool, hub.store, clock.now(), hub.config.get(settings.TERM_STARTS), user, asked)
+            page = await in_steps(make(visit))
             await hub.committed()
             return await self._respond(page, user, request)
 
@@ -83,7 +89,7 @@ class Site:
         url = request.rel_url
         frame = {
             "user": user,
-            "is_public": self.options.public_totals,
+            "is_public": self._is_public,
             "now": time.time(),
             "zone": time.strftime("%Z"),
             "is_live": is_live,
@@ -104,7 +110,7 @@ class Site:
 
     async def _link(self, user: str, _: Nothing) -> Link:
         path = address(f"{_SIGN_IN}/link", code=self._sessions.make_link(user))
-        return Link(path, LINK_LASTS, self.options.fingerprint)
+        return Link(path, LINK_LASTS, self._certificate.fingerprint)
 
     async def _metrics(self, _: str, request: web.Request) -> web.Response:
         census = await in_steps(take_census(self._hub.pool, clock.now()))
