@@ -5,13 +5,13 @@ from http import HTTPStatus
 
 from fallow.cli import words
 from fallow.reasons import explain
-from fallow.wire.why import Ask
-from manager.reasons import reasons, why
 from fallow.wire.api import LAST_PROC, JobRange, Query, Selection
 from fallow.wire.jobs import State
+from fallow.wire.why import Ask
 from manager.dashboard.rendering import Page
 from manager.dashboard.story import story_of
 from manager.dashboard.visit import Visit
+from manager.reasons import reasons, why
 from manager.refusal import Refusal
 from manager.views import Steps
 

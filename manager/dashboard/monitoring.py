@@ -44,7 +44,11 @@ class _Totals:
         for name, help, value in (  # what was useful can be written off later, so it is no counter
             ("cpu_seconds", "CPU time that jobs have used.", spent.useful + spent.wasted),
             ("wasted_cpu_seconds", "The part of it whose work was thrown away.", spent.wasted),
-            ("energy_joules", "An estimate of the energy for that CPU time.", spent.useful_energy + spent.wasted_energy),
+            (
+                "energy_joules",
+                "An estimate of the energy for that CPU time.",
+                spent.useful_energy + spent.wasted_energy,
+            ),
             ("wasted_energy_joules", "The part of it that was wasted.", spent.wasted_energy),
         ):
             yield CounterMetricFamily(f"fallow_{name}", help, round(value, 2))

@@ -16,9 +16,12 @@ from fallow.service import stop_signal
 from fallow.storage import claim
 from fallow.wire import api
 from manager.authority import Authority
+from manager.dashboard.certificate import Certificate
+from manager.dashboard.site import Site
 from manager.mail.sending import send_mail
 from manager.pool import rules_of
 from manager.server import control, local_jobs, reasons, shares
+from manager.server.door import Door
 from manager.server.hub import Hub
 from manager.server.machines import Machines
 from manager.server.people import People
@@ -35,9 +38,9 @@ def reserve_folder(folder: Path) -> None:
         raise FallowError(f"Another manager is already running in {folder}.")
 
 
-def endpoints(hub: Hub, authority: Authority) -> list[Endpoint]:
+def endpoints(hub: Hub, authority: Authority, site: Site) -> list[Endpoint]:
     topics = (each for topic in (control, local_jobs, reasons, shares) for each in topic.endpoints(hub))
-    return [*People(hub).endpoints(), *Machines(hub, authority).endpoints(), *topics]
+    return [*People(hub).endpoints(), *Machines(hub, authority).endpoints(), *topics, *site.endpoints()]
 
 
 async def serve(folder: Path, listener: socket.socket, config: Config, idle_limit: float | None = None) -> None:
@@ -45,6 +48,8 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
     store, authority = Store(folder), Authority(folder)
     store.files.sweep()
     hub = Hub(store, rules_of(config))
+    certificate = Certificate(config, authority)
+    site = Site(hub, folder, certificate)
     last_busy = time.monotonic()
 
     @web.middleware
@@ -57,20 +62,25 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
                 last_busy = time.monotonic()
 
     app = web.Application(middlewares=[note_use])
-    app.add_routes([guarded(endpoint, hub) for endpoint in endpoints(hub, authority)])
+    app.add_routes([guarded(endpoint, hub) for endpoint in endpoints(hub, authority, site)])
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1, auto_decompress=False)
     await runner.setup()
-    await web.SockSite(runner, listener, ssl_context=authority.server_context(), backlog=4096).start()
+    assert runner.server is not None
+    door = Door(listener, authority.server_context(), lambda: certificate.context)
     stop, advice = stop_signal(), "The manager reads its settings only when it starts. A restart does not disturb jobs."
     asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, log.warning, advice)
-    mailing = asyncio.create_task(send_mail(hub, config))
+    tasks = list(map(asyncio.create_task, (door.admit(runner.server), send_mail(hub, config), site.sampler.run())))
     while not (await asyncio.wait([stop], timeout=_TICK))[0]:
         hub.tick()
+        certificate.follow(hub.config)
         if idle_limit is not None:
             last_busy = time.monotonic() if hub.pool.has_work else last_busy
             if time.monotonic() - last_busy > idle_limit:
                 break
-    mailing.cancel()
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    listener.close()
     while hub.links:
         hub.links.popitem()[1].cut()
     await runner.cleanup()

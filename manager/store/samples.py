@@ -47,9 +47,8 @@ class Sample(NamedTuple):
     wasted_energy: float = 0.0
 
 
-_ADD = (
-    f"INSERT INTO samples VALUES (?{', ?' * len(Sample._fields)}) ON CONFLICT DO UPDATE SET "
-    + ", ".join(f"{name} = {name} + excluded.{name}" for name in Sample._fields)
+_ADD = f"INSERT INTO samples VALUES (?{', ?' * len(Sample._fields)}) ON CONFLICT DO UPDATE SET " + ", ".join(
+    f"{name} = {name} + excluded.{name}" for name in Sample._fields
 )
 _SUM = f"SELECT {', '.join(f'total({name})' for name in Sample._fields)} FROM samples WHERE start >= ? AND start < ?"
 
