@@ -1,4 +1,4 @@
-"""From samples to the shapes of charts. Places are percentages, so a chart fills any width and its text keeps its size."""
+"""From samples to charts. Places are percentages, so a chart fills any width while its text keeps its size."""
 
 import math
 from collections.abc import Callable

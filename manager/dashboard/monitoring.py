@@ -46,7 +46,7 @@ class _Totals:
             ("wasted_cpu_seconds", "The part of it whose work was thrown away.", spent.wasted),
             (
                 "energy_joules",
-                "An estimate of the energy for that CPU time.",
+                "The energy for that CPU time, estimated.",
                 spent.useful_energy + spent.wasted_energy,
             ),
             ("wasted_energy_joules", "The part of it that was wasted.", spent.wasted_energy),
