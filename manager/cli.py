@@ -51,7 +51,7 @@ def run() -> None:
 
     config, folder = _configured()
     reserve_folder(admin.require_pool(folder))
-    start_logging("manager")
+    start_logging("manager", config)
     for notice in config.notices():
         log.warning("%s", notice)
     listener = _listen(config.get(settings.NETWORK_INTERFACE), _address(config).port)

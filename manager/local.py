@@ -22,7 +22,7 @@ _INVITATION_LASTS = 3600
 def _run(pool: LocalPool, listener: socket.socket, stops_when_idle: bool) -> int:
     config = load("MANAGER")
     folder, address = config.get(settings.SPOOL), Address(*listener.getsockname())
-    start_logging("manager")
+    start_logging("manager", config)
     if not Authority.exists(folder):
         admin.create_pool(folder)
     reserve_folder(folder)

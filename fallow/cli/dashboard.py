@@ -27,9 +27,7 @@ def dashboard(job: str | None, opens: bool) -> None:
     print(address, flush=True)
     tell(f"This link signs you in as {pool.login.user}. It works once, within {link.lasts // 60} minutes.")
     if link.fingerprint:
-        tell(
-            f"Your browser will warn of the certificate. The right one's SHA-256 fingerprint is\n{link.fingerprint}"
-        )
+        tell(f"Your browser will warn of the certificate. The right one's SHA-256 fingerprint is\n{link.fingerprint}")
     if opens and not webbrowser.open(address):
         tell("No browser could be opened here. Paste the link into one.")
 

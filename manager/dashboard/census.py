@@ -68,7 +68,7 @@ def list_members(pool: Pool, now: Moment) -> Steps[list[Member]]:
             members.append(_member(machine, now))
         yield
     names = {member.name for member in members}
-    for seen, ad in sorted(pool.inquiries.machines(now), key=lambda known: -known[0]):
+    for seen, ad in sorted(pool.register.sightings(now), key=lambda known: -known[0]):
         if (name := str(ad.get("Machine"))) not in names:
             names.add(name)
             cpus = count if isinstance(count := ad.get("Cpus"), int) else 0

@@ -1,8 +1,8 @@
 """The certificate that browsers are shown."""
 
 import hashlib
-import logging
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 
 from cryptography import x509
@@ -12,36 +12,34 @@ from fallow.config import Config, settings
 from fallow.errors import FallowError
 from manager.authority import Authority
 
-log = logging.getLogger(__name__)
-
 
 class Certificate:
     def __init__(self, config: Config, authority: Authority) -> None:
-        self._config, self._authority = config, authority
-        self.context, self.fingerprint = self._read()
+        self._authority = authority
+        self.context, self.fingerprint = self._read(config)
         """The admin's own certificate needs no fingerprint."""
 
-    def follow(self, config: Config) -> None:
-        """Read the files again if the settings have been, which is how a renewed certificate is taken up."""
-        if config is not self._config:
-            self._config = config
-            try:
-                self.context, self.fingerprint = self._read()
-            except (FallowError, OSError) as error:
-                log.error("%s The last good certificate stays.", error)
+    def prepare(self, config: Config) -> Callable[[], None]:
+        """The files are read again with the settings, which is how a renewed certificate is taken up."""
+        fresh = self._read(config)
 
-    def _read(self) -> tuple[ssl.SSLContext, str | None]:
+        def take_up() -> None:
+            self.context, self.fingerprint = fresh
+
+        return take_up
+
+    def _read(self, config: Config) -> tuple[ssl.SSLContext, str | None]:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
-        if (chain := self._config.get(settings.DASHBOARD_CERTIFICATE)) is None:
+        if (chain := config.get(settings.DASHBOARD_CERTIFICATE)) is None:
             context.load_cert_chain(own := self._authority.dashboard_certificate())
             certificate = x509.load_pem_x509_certificate(own.read_bytes()).public_bytes(Encoding.DER)
             return context, hashlib.sha256(certificate).hexdigest()
         try:
-            _load(context, chain, self._config.get(settings.DASHBOARD_KEY))
+            _load(context, chain, config.get(settings.DASHBOARD_KEY))
         except (OSError, ValueError) as error:
             name = settings.DASHBOARD_CERTIFICATE.name
-            raise FallowError(f"{self._config.origin(name)}: {name}: {error}.") from error
+            raise FallowError(f"{config.origin(name)}: {name}: {error}.") from error
         return context, None
 
 

@@ -1,7 +1,6 @@
 """Puts the manager together and runs it."""
 
 import asyncio
-import logging
 import socket
 import time
 from pathlib import Path
@@ -19,16 +18,13 @@ from manager.authority import Authority
 from manager.dashboard.certificate import Certificate
 from manager.dashboard.site import Site
 from manager.mail.sending import send_mail
-from manager.pool import rules_of
-from manager.server import control, local_jobs, reasons, shares
+from manager.server import control, local_jobs, reasons, reloading, shares
 from manager.server.door import Door
 from manager.server.hub import Hub
 from manager.server.machines import Machines
 from manager.server.people import People
 from manager.server.routing import Endpoint, guarded
 from manager.store import Store
-
-log = logging.getLogger(__name__)
 
 _TICK = 1.0
 
@@ -47,8 +43,9 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
     """Until SIGTERM or SIGINT, or until there has been nothing to do for `idle_limit` seconds."""
     store, authority = Store(folder), Authority(folder)
     store.files.sweep()
-    hub = Hub(store, rules_of(config))
+    hub = Hub(store, config)
     certificate = Certificate(config, authority)
+    hub.on_reload.append(certificate.prepare)
     site = Site(hub, folder, certificate)
     last_busy = time.monotonic()
 
@@ -67,12 +64,11 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
     await runner.setup()
     assert runner.server is not None
     door = Door(listener, authority.server_context(), lambda: certificate.context)
-    stop, advice = stop_signal(), "The manager reads its settings only when it starts. A restart does not disturb jobs."
-    asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, log.warning, advice)
+    stop = stop_signal()
+    asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, reloading.reload, hub)
     tasks = list(map(asyncio.create_task, (door.admit(runner.server), send_mail(hub, config), site.sampler.run())))
     while not (await asyncio.wait([stop], timeout=_TICK))[0]:
         hub.tick()
-        certificate.follow(hub.config)
         if idle_limit is not None:
             last_busy = time.monotonic() if hub.pool.has_work else last_busy
             if time.monotonic() - last_busy > idle_limit:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from aiohttp import web
 
+from fallow.service import commands
 from fallow.wire.api import Caller, Route
 from manager.refusal import Refusal
 from manager.server.hub import Hub
@@ -48,14 +49,17 @@ def answering(route: Route[Request, Reply], hub: Hub, answer: Callable[[str, Req
 
 def guarded(endpoint: Endpoint, hub: Hub) -> web.RouteDef:
     async def handler(request: web.Request) -> web.StreamResponse:
+        who, caller = endpoint.caller, ""
         try:
-            who = endpoint.caller
             caller = identify(request, who, hub) if isinstance(who, Caller) else who(request)
-            return await endpoint.handler(caller, request)
+            response = await endpoint.handler(caller, request)
         except Refusal as refusal:
-            return await endpoint.refuse(refusal, request)
+            response = await endpoint.refuse(refusal, request)
         except (ConnectionError, EOFError):
-            return web.Response(status=HTTPStatus.BAD_REQUEST, text="The request was cut short.")
+            response = web.Response(status=HTTPStatus.BAD_REQUEST, text="The request was cut short.")
+        facts = request.method, endpoint.path, caller or "anyone", request.remote, response.status
+        commands.debug("%s %s by %s from %s: %d", *facts)  # not the request's own path, which may hold a secret
+        return response
 
     return web.route(endpoint.method, endpoint.path, handler)
 

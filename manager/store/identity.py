@@ -42,6 +42,9 @@ class IdentityTables:
         row = self._database.execute("SELECT user FROM tokens WHERE secret = ?", (_hashed(token),)).fetchone()
         return str(row[0]) if row else None
 
+    def has_user(self, user: str) -> bool:
+        return self._database.execute("SELECT 1 FROM tokens WHERE user = ?", (user,)).fetchone() is not None
+
     def revoke_tokens(self, user: str) -> int:
         self._database.execute("DELETE FROM sessions WHERE user = ?", (user,))
         return self._database.execute("DELETE FROM tokens WHERE user = ?", (user,)).rowcount
