@@ -40,6 +40,7 @@ class Link:
         )
         self._outgoing: list[FromAgent | Answer] = []
         self._has_outgoing = asyncio.Event()
+        self._all_sent = asyncio.Event()
         self._up = asyncio.Event()
         self._down = asyncio.Event()
         self.problem = "it has not answered yet"
@@ -105,6 +106,7 @@ class Link:
         finally:
             self._up.clear()
             self._down.set()
+            self._all_sent.set()
             writer.cancel()
 
     async def _write(self, socket: aiohttp.ClientWebSocketResponse) -> None:
@@ -114,12 +116,20 @@ class Link:
                 messages, self._outgoing = self._outgoing, []
                 for frame in machine.frames(messages):
                     await socket.send_bytes(frame)
+                if not self._outgoing:
+                    self._all_sent.set()
 
     def send(self, message: FromAgent | Answer) -> None:
         """Dropped if there is no connection: each new one starts by saying how everything stands."""
         if self._up.is_set():
             self._outgoing.append(message)
             self._has_outgoing.set()
+            self._all_sent.clear()
+
+    async def flush(self) -> None:
+        """Wait until the network has taken what was sent, so that a slow line fills no memory."""
+        if self.is_up:
+            await self._all_sent.wait()
 
     async def contact(self) -> asyncio.Event:
         """Wait for a connection. What is returned is set when that connection has ended."""

@@ -21,6 +21,7 @@ from agent.runner.keeper.protocol import Report
 from agent.runner.launch import would_run_in_place
 from agent.wishes import Wishes
 from fallow import clock
+from fallow.classad import unparse
 from fallow.moment import Moment
 from fallow.policy.machine import MachineState
 from fallow.policy.slot import Dismissal, has_retired
@@ -204,6 +205,10 @@ class Machine:
 
     def _advert(self, now: Moment) -> Advert:
         self.state.was_told(self._total, now)
+        if log.isEnabledFor(logging.DEBUG):
+            facts = ("State", "Start", "KeyboardIdle", "LoadAvg", "CondorLoadAvg", "Cpus", "Memory", "Disk")
+            values = (f"{name} = {unparse(self.state.ad.evaluate(name, now=now.wall))}" for name in facts)
+            log.debug("Advertising %s", ", ".join(values))
         (ad := pack(self.state.ad)).values.pop("OwnerReason", None)  # it can name the owner's programs
         return Advert(ad, self._total, self.state.state == "Unclaimed")
 
@@ -242,6 +247,7 @@ class Machine:
     def _is_welcome(self, guest: Guest) -> bool:
         now, free = self._refresh(), self._free(but=guest)
         if not (welcome := self.state.accepts(guest.job, guest.claim.resources, free, now)):
+            log.debug("%s: refused. It asks for %s, and %s is free", guest.name, guest.claim.resources, free)
             self.state.offer(self._free())
             self.house.link.send(self._advert(now))
         return welcome

@@ -4,9 +4,10 @@ Each kind is done one at a time and waits for the disk in a thread, so no amount
 """
 
 import asyncio
+import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from agent.machine import Machine
@@ -22,14 +23,17 @@ from fallow.wire.machine import Command, Done, Peek, Peeked, ToAgent, outline
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.25
+_WAITING_PEEKS = 64
+_OUTPUT_RATE = 16 << 20
+"""Bytes a second, for all readers together. The CPU that sends them is the owner's."""
 
 
 class Orders:
-    def __init__(self, machine: Machine, folder: Path, reload: Callable[[], str | None]) -> None:
+    def __init__(self, machine: Machine, folder: Path, reload: Callable[[], Awaitable[str | None]]) -> None:
         """`reload` gives what is wrong with the configuration, if anything is."""
         self._machine, self._path, self._reload = machine, folder / "orders", reload
         self._commands: asyncio.Queue[Command] = asyncio.Queue()
-        self._peeks: asyncio.Queue[Peek] = asyncio.Queue()
+        self._peeks: asyncio.Queue[Peek] = asyncio.Queue(_WAITING_PEEKS)
         machine.standing = storage.load(self._path, Standing) or Standing()
 
     def hear(self, message: ToAgent) -> None:
@@ -38,7 +42,8 @@ class Orders:
             case Command():
                 self._commands.put_nowait(message)
             case Peek():
-                self._peeks.put_nowait(message)
+                with contextlib.suppress(asyncio.QueueFull):  # the reader asks again
+                    self._peeks.put_nowait(message)
             case _:
                 self._machine.hear(message)
 
@@ -60,7 +65,7 @@ class Orders:
     async def _carry_out(self, command: Command) -> str | None:
         match command.order:
             case Reconfigure():
-                return self._reload()
+                return await self._reload()
             case Clear(haste):
                 for guest in self._machine.guests:
                     guest.dismiss(Dismissal(haste, f"The pool's admin vacated the machine (by {command.by})."))
@@ -76,7 +81,7 @@ class Orders:
             return
         log.info("The machine is drained, and will %s", drain.afterwards.value)
         if drain.afterwards is Afterwards.RECONFIGURE:
-            self._reload()
+            await self._reload()
         machine.stand(machine.standing.emptied())
         try:
             await self._keep(machine.standing)
@@ -99,3 +104,5 @@ class Orders:
                 else:
                     found.append(Excerpt())
             self._machine.house.link.send(Peeked(peek.number, tuple(found)))
+            await self._machine.house.link.flush()
+            await asyncio.sleep(sum(len(each.data) for each in found) / _OUTPUT_RATE)

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from agent import doctor, membership
@@ -79,8 +80,10 @@ async def _serve(config: Config, invitation: Path | None) -> None:
             machine = Machine(House(description, link, keeper, cache, accounts), senses, wishes, execute, tasks)
             setup = _Setup(machine, is_local=invitation is not None)
             orders = Orders(machine, folder, setup.reload)
-            setup.apply(config)
-            asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, setup.reload)
+            setup.prepare(config)()
+            asyncio.get_running_loop().add_signal_handler(
+                host().RELOAD_SIGNAL, lambda: tasks.create_task(setup.reload())
+            )
             await machine.recover()
             for work in (
                 machine.tick(),
@@ -108,30 +111,40 @@ class _Setup:
     def __init__(self, machine: Machine, *, is_local: bool) -> None:
         self._machine, self._is_local = machine, is_local
         self._failure: str | None = None
+        self._reloading = asyncio.Lock()
         self.cron: Cron = Cron(lambda: machine.describe(self.cron.attributes))
 
-    def apply(self, config: Config) -> None:
+    def prepare(self, config: Config) -> Callable[[], None]:
+        """Finds any mistake, and does all that is slow. Nothing changes until what it returns is called."""
         description, house = describe(config), self._machine.house
-        scripts(config)  # so that a mistake there is found before anything has changed
-        tune_logging("agent", config)
-        house.configure(config)
-        self.cron.configure(config)
-        for warning in (*description.warnings, *misspellings(config, description.ad)):
-            log.warning("%s", warning)
+        scripts(config)
+        inspected, warnings = house.inspect(config), (*description.warnings, *misspellings(config, description.ad))
         in_place = [host().user_name()] if self._is_local else _in_place(house.accounts)
-        self._machine.configure(description, in_place, self.cron.attributes)
 
-    def reload(self) -> str | None:
-        """What is wrong with the configuration, if anything is."""
-        try:
-            self.apply(load(SUBSYSTEM))
-        except FallowError as error:
-            self._failure = str(error)
-            log.error("The last good policy stays, because of %s", error)
-        else:
-            self._failure = None
-            log.info("Read the configuration again")
-        return self._failure
+        def apply() -> None:
+            house.rules, house.checkpointing = inspected
+            self.cron.configure(config)
+            for warning in warnings:
+                log.warning("%s", warning)
+            self._machine.configure(description, in_place, self.cron.attributes)
+
+        return apply
+
+    async def reload(self) -> str | None:
+        """What is wrong with the configuration, if anything is. It is read in threads, as the owner may come."""
+        async with self._reloading:
+            try:
+                config = await asyncio.to_thread(load, SUBSYSTEM)
+                apply = await asyncio.to_thread(self.prepare, config)
+                tune_logging("agent", config)
+                apply()
+            except FallowError as error:
+                self._failure = str(error)
+                log.error("The last good policy stays, because of %s", error)
+            else:
+                self._failure = None
+                log.info("Read the configuration again")
+            return self._failure
 
     async def diagnose(self) -> list[Finding]:
         return [*await doctor.diagnose(self._machine, self._failure), *self.cron.checkup()]

@@ -16,6 +16,7 @@ from fallow.errors import FallowError
 
 if TYPE_CHECKING:
     import asyncio
+    from io import TextIOWrapper
 
 commands = logging.getLogger("commands")
 """A line for each request or message that a part receives, at the debug level: D_COMMAND."""
@@ -34,8 +35,11 @@ class _Formatter(logging.Formatter):
 def start_logging(part: str, config: Config | None = None) -> None:
     """Log to standard error, which whoever starts the part points at a file or the journal, or as `config` says."""
     _log_to(logging.StreamHandler(), part)
-    if config is not None:
-        tune_logging(part, config)
+    try:
+        if config is not None:
+            tune_logging(part, config)
+    except FallowError as error:  # a pool that runs with its log in another place is better than none
+        logging.getLogger(__name__).warning("The log stays here, because of %s", error)
 
 
 def tune_logging(part: str, config: Config) -> None:
@@ -52,10 +56,15 @@ def tune_logging(part: str, config: Config) -> None:
 def _rotating(path: Path, config: Config) -> logging.Handler:
     from logging.handlers import RotatingFileHandler
 
+    class Private(RotatingFileHandler):
+        def _open(self) -> "TextIOWrapper":
+            """Jobs and other users must not learn from it when the owner comes and goes."""
+            return open(path, "a", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o640))
+
     size, kept = config.get(settings.MAX_DEFAULT_LOG), config.get(settings.MAX_NUM_DEFAULT_LOG)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return RotatingFileHandler(path, maxBytes=size, backupCount=kept, encoding="utf-8")
+        return Private(path, maxBytes=size, backupCount=kept)
     except OSError as error:
         raise FallowError(f"{config.origin('LOG')}: cannot write the log {path}: {error.strerror}.") from error
 

@@ -37,10 +37,10 @@ def run(invitation: Path | None) -> None:
     """Run jobs as the policy allows, until stopped. SIGHUP reads the configuration again."""
     from agent import service
 
-    start_logging("agent")
+    start_logging("agent", config := load(service.SUBSYSTEM))
     if invitation:
         end_with_starter()
-    asyncio.run(service.serve(load(service.SUBSYSTEM), invitation))
+    asyncio.run(service.serve(config, invitation))
 
 
 @agent.command()

@@ -19,5 +19,5 @@ def excerpt(folder: AttemptFolder, record: Record, wanted: Wanted, most: int) ->
             return wanted.read(file, attempt, most)
     except FileNotFoundError:
         return Excerpt() if is_stream else Excerpt(problem="the job has no such file")
-    except OSError:
+    except (OSError, ValueError):
         return Excerpt(problem="it is not a plain file of the job's own, or cannot be read")

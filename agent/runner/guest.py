@@ -70,11 +70,12 @@ class House:
     def __post_init__(self) -> None:
         self.able = containment.survey(self.keeper.folder) if self.accounts else Abilities()
 
-    def configure(self, config: Config) -> None:
-        """Before anything else, and at each reload. Jobs that are running keep the rules that they started with."""
-        self.rules = containment.Rules.read(config)
-        site = Site(config.get(settings.DMTCP_DIR) or "", self.rules.hidden, self.able if self.accounts else None)
-        self.checkpointing = survey(site)
+    def inspect(self, config: Config) -> tuple[containment.Rules, Checkpointing]:
+        """What `rules` and `checkpointing` are to be. Jobs that are running keep the rules that they started with."""
+        rules = containment.Rules.read(config)
+        return rules, survey(
+            Site(config.get(settings.DMTCP_DIR) or "", rules.hidden, self.able if self.accounts else None)
+        )
 
     async def dmtcp(self) -> Installation | None:
         """None if there is none, or if it or the C library has changed since the machine was last described."""
@@ -171,6 +172,8 @@ class Guest:
         house.keeper.send(Verb.START, self.name, launch)
         self.status = Status(self.name)
         log.info("%s: starting for %s", self.name, record.start.owner)
+        where = "in place" if record.in_place else f"with {len(record.start.inputs)} inputs in {self.folder.sandbox}"
+        log.debug("%s: runs %s, and has %s", self.name, where, self.claim.resources)
         return None
 
     def _unwanted(self) -> Interrupted | None:
@@ -211,6 +214,7 @@ class Guest:
             log.warning("%s: the result cannot be kept on disk: %s", self.name, error)
         self._house.keeper.send(Verb.RELEASE, self.name)
         log.info("%s: %s", self.name, type(report.outcome).__name__.lower())
+        log.debug("%s: %s, leaving %d files, after %s", self.name, report.outcome, len(report.files), report.usage)
         return report
 
     async def _see_run_out(self) -> Ended | None:

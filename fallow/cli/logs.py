@@ -1,7 +1,6 @@
 """`fallow logs`."""
 
 import contextlib
-from itertools import chain
 
 import click
 
@@ -33,7 +32,7 @@ def logs(job: str, follow: bool) -> int:
             )
         if jobs.first != jobs.last and first.ad and first.ad.values.get("TotalSubmitProcs") != 1:
             tell(f"This is the first job of {jobs}, {first.id}.")
-        for item in reader.follow() if follow else chain[Output | JobView](reader.read(), [first]):
+        for item in reader.follow() if follow else reader.glance():
             if isinstance(item, Output):
                 show(pool, first, item)
             elif note := _note(item, follow):

@@ -10,6 +10,8 @@ from fallow.command import one_line
 from fallow.wire import control
 from fallow.wire.control import Afterwards, Directive, Haste, Order, Receipt
 
+_FATES = {"finish": Haste.PEACEFUL, "retire": Haste.GRACEFUL, "save": Haste.QUICK, "kill": Haste.FAST}
+
 
 @click.group()
 def machine() -> None:
@@ -38,13 +40,16 @@ def _order(done: str) -> Callable[[Callable[..., Order]], click.Command]:
     return decorate
 
 
-_JOBS = click.option(
-    "--jobs",
-    type=click.Choice(["finish", "retire", "save", "kill"]),
-    default="retire",
-    callback=lambda _, __, word: Haste(["finish", "retire", "save", "kill"].index(word)),
-    help="Whether running jobs may finish, get their MAXJOBRETIREMENTTIME (the default), only save, or are killed.",
-)
+def _jobs(*choices: str) -> Callable[[Callable[..., Order]], Callable[..., Order]]:
+    return click.option(
+        "--jobs",
+        type=click.Choice(choices),
+        default="retire",
+        callback=lambda _, __, word: _FATES[word],
+        help="What running jobs do. To retire, the default, is to run out MAXJOBRETIREMENTTIME and then save.",
+    )
+
+
 _REASON = click.option(
     "--reason",
     default="",
@@ -54,14 +59,14 @@ _REASON = click.option(
 
 
 @_order("sends its jobs away")
-@_JOBS
+@_jobs(*list(_FATES)[1:])
 def vacate(jobs: Haste) -> Order:
     """Send the present jobs back to the queue. Others may come."""
     return control.Clear(jobs)
 
 
 @_order("takes no more jobs")
-@_JOBS
+@_jobs(*_FATES)
 @_REASON
 @click.option("--then-resume", is_flag=True, help="Take jobs again once the last has gone.")
 def drain(jobs: Haste, reason: str, then_resume: bool) -> Order:
@@ -76,7 +81,7 @@ def undrain() -> Order:
 
 
 @_order("is switched off for jobs")
-@_JOBS
+@_jobs(*_FATES)
 @_REASON
 def off(jobs: Haste, reason: str) -> Order:
     """Run no jobs until `on`. The agent stays in contact."""

@@ -24,7 +24,7 @@ from fallow.wire.jobs import IN_QUEUE, State
 STREAMS = (Place.STDOUT, Place.STDERR)
 _LOCAL_UNIVERSES = (7, 12)
 _DELIVERED = 2**53
-"""Stands for the attempt that wrote a delivered file, which may not be the last one seen."""
+"""Less the job's attempts, it stands for the attempt that wrote a delivered file, which may not be the last one seen."""
 _DELIVERY_PATIENCE = 10.0
 
 
@@ -98,13 +98,13 @@ class Reader:
                 job = self.job = first_job(self._pool, self._jobs) if told else self.job
                 standing = job.state, job.activity, job.attempts, job.suspended, job.out_of_contact_since
                 is_running = job.state is State.RUNNING and not job.out_of_contact_since
-                is_over = job.state is not State.RUNNING
-                if standing != told and not is_over:
+                comes_first = job.state is State.RUNNING
+                if standing != told and comes_first:
                     told = standing
                     yield job
                     pauses = Backoff(0.02, 0.5)
                 if is_running or standing != told:
-                    for output in self.read():
+                    for output in self._read():
                         yield output
                         pauses = Backoff(0.1, 0.5)
                 if standing != told:
@@ -114,6 +114,16 @@ class Reader:
                     return
             time.sleep(pauses.pause())
             self._pool.courier.revive()
+
+    def glance(self) -> Iterator[Output | JobView]:
+        """All that there is now, and then the job."""
+        yield from self._read()
+        is_ending = self.job.state in (State.RUNNING, State.FINISHED)
+        if is_ending and not any(file.transcript.has_begun or file.problem for file in self._files):
+            self._await_courier()
+            self.job = first_job(self._pool, self._jobs)
+            yield from self._read()
+        yield self.job
 
     def await_output(self) -> None:
         """Until the job's program runs, or the job has left the queue."""
@@ -134,7 +144,7 @@ class Reader:
             if error.status != HTTPStatus.TOO_MANY_REQUESTS and error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
                 raise
 
-    def read(self) -> Iterator[Output]:
+    def _read(self) -> Iterator[Output]:
         """What is new, up to where each file ends now."""
         if self._may_have_left_files:
             self._await_courier()
@@ -162,7 +172,7 @@ class Reader:
         return bool(job.attempts) and (job.state is State.HELD or (job.state is State.IDLE and job.exit is not None))
 
     def _await_courier(self) -> None:
-        """Such a job's state changes before its files are delivered."""
+        """A job's state changes before its files are delivered."""
         until, pauses = time.monotonic() + _DELIVERY_PATIENCE, Backoff(0.02, 0.5)
         while time.monotonic() < until and any(
             cluster.undelivered and not cluster.courier_away
@@ -180,7 +190,7 @@ class Reader:
         if not job.attempts or (job.state in (State.IDLE, State.FINISHED) and not self._may_have_left_files):
             return [Excerpt() for _ in files]
         if job.state is not State.RUNNING:
-            return [self._read_here(file, _DELIVERED) for file in files]
+            return [self._read_here(file, _DELIVERED - job.attempts) for file in files]
         if self._is_local:
             return [self._read_here(file, job.attempts) if job.activity else Excerpt() for file in files]
         found = self._pool.ask(control.READ, Reading(tuple(map(self._wanted, files))))

@@ -49,7 +49,7 @@ DRAIN = _command(
     Flag("quick", 1, "jobs leave now, with time to save"),
     _FAST,
     _REASON,
-    *(Flag(name, 5, help) for name, (_, help) in _AFTERWARDS.items()),
+    *(Flag(name, 4, help) for name, (_, help) in _AFTERWARDS.items()),
     Flag("check", 2, "refuse unless this is true for all of the machine's slots", ("EXPRESSION",)),
     Flag("cancel", 2, "end the drain; jobs that have not begun to leave stay"),
     Flag("request-id", 3, "with -cancel: only if the machine's DrainingRequestId is this", ("ID",)),

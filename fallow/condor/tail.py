@@ -47,11 +47,13 @@ def _run(line: CommandLine) -> int:
         if not reader.has_files:
             command = "error" if line.has("stderr") else "output"
             raise FallowError(f"Job {job.id} does not keep that stream. Give its submit file `{command} = FILE`.")
-        if job.state in (State.IDLE, State.HELD, State.FINISHED) and not line.has("auto-retry"):
+        if job.state in (State.IDLE, State.HELD) and not line.has("auto-retry"):
             raise FallowError(f"Job {job.id} is not running. -auto-retry waits for it.")
         if line.has("auto-retry"):
             reader.await_output()
-        for item in reader.follow() if line.has("follow") else reader.read():
+        for item in reader.follow() if line.has("follow") else reader.glance():
             if isinstance(item, Output):
                 show(pool, job, Output(Place.STDOUT, item.data))
+        if reader.job.state is State.FINISHED:
+            raise FallowError(f"Job {job.id} has finished, and its files await delivery. `fallow fetch` collects them.")
         return int(reader.has_failed)

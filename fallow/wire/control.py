@@ -5,6 +5,7 @@ from enum import Enum, IntEnum
 from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from fallow.wire.api import Caller, Effect, Route, Selection
 from fallow.wire.files import CHUNK, Place
@@ -39,7 +40,9 @@ class Afterwards(Enum):
 
 
 class _Order(Struct, frozen=True, tag=True):
-    pass
+    def __str__(self) -> str:
+        details = (each.name.lower() if isinstance(each, Enum) else each for each in astuple(self))
+        return f"{type(self).__name__} ({', '.join(filter(None, details))})".removesuffix(" ()")
 
 
 class Clear(_Order, frozen=True):
@@ -129,7 +132,7 @@ class Wanted(Struct, frozen=True, array_like=True):
     """Skip all but this many bytes at the end."""
 
     def read(self, file: BinaryIO, attempt: int, most: int) -> "Excerpt":
-        size = file.seek(0, os.SEEK_END)
+        size = min(file.seek(0, os.SEEK_END), 2**53)  # a sparse file can be longer than a message can say
         offset = self.offset if attempt == self.attempt and self.offset <= size else 0
         offset = file.seek(offset if self.last is None else max(offset, size - self.last))
         return Excerpt(attempt, offset, file.read(min(most, size - offset)), size)

@@ -100,7 +100,7 @@ class Streams:
                             self._fetch(remote, due[start : start + control.MOST_WANTED])
                         time.sleep(_ROUND * all(stream.due for stream in due))
                     return
-            except FallowError:  # the courier's poll complains of a manager that is away
+            except (FallowError, OSError):  # the courier's poll complains of a manager that is away
                 time.sleep(_RETRY)
 
     def _due(self) -> list[_Stream] | None:
