@@ -138,7 +138,7 @@ class _Setup:
                 apply = await asyncio.to_thread(self.prepare, config)
                 tune_logging("agent", config)
                 apply()
-            except FallowError as error:
+            except (FallowError, OSError) as error:
                 self._failure = str(error)
                 log.error("The last good policy stays, because of %s", error)
             else:

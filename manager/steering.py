@@ -15,7 +15,7 @@ from manager.store import Store
 
 
 def can_be_told(machine: Machine) -> bool:
-    return machine.lost_at is None and machine.ad.get(OBEYS) is True
+    return machine.lost_at is None and machine.ad.evaluate(OBEYS) is True
 
 
 def steer(pool: Pool, store: Store, user: str, how: Steer, targets: list[JobRange]) -> Steered:

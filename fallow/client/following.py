@@ -24,7 +24,7 @@ from fallow.wire.jobs import IN_QUEUE, State
 STREAMS = (Place.STDOUT, Place.STDERR)
 _LOCAL_UNIVERSES = (7, 12)
 _DELIVERED = 2**53
-"""Less the job's attempts, it stands for the attempt that wrote a delivered file, which may not be the last one seen."""
+"""Less the job's attempts, it stands for the attempt that wrote a delivered file, which may be one not seen."""
 _DELIVERY_PATIENCE = 10.0
 
 

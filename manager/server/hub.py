@@ -14,7 +14,7 @@ from http import HTTPStatus
 from typing import Protocol
 
 from fallow import clock
-from fallow.config import Config, load
+from fallow.config import Config
 from fallow.errors import FallowError
 from fallow.wire.machine import Answer, ToAgent, outline
 from manager.decide.rules import Rules
@@ -39,8 +39,7 @@ class Link(Protocol):
 
 
 class Hub:
-    def __init__(self, store: Store, config: Config | Rules) -> None:
-        config = load("MANAGER") if isinstance(config, Rules) else config
+    def __init__(self, store: Store, config: Config) -> None:
         self.store, self.config, self._rules = store, config, rules_of(config)
         self.on_reload: list[Callable[[Config], Callable[[], None]]] = []
         """Each may refuse new settings with a FallowError. What it returns is called once they are taken."""

@@ -20,7 +20,7 @@ def reload(hub: Hub) -> str | None:
         (config := load("MANAGER")).check()
         rules, changes = rules_of(config), [prepare(config) for prepare in hub.on_reload]
         tune_logging("manager", config)
-    except FallowError as error:
+    except (FallowError, OSError) as error:
         log.error("The last good settings stay, because of %s", error)
         return str(error)
     for notice in config.notices():
