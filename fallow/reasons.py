@@ -22,7 +22,7 @@ _OBSTACLES = {
     Obstacle.BENCHED: ("is benched, because jobs fail on it", "are benched, because jobs fail on them"),
     Obstacle.CLOSED: ("takes jobs only at other hours", "take jobs only at other hours"),
     Obstacle.SET_ASIDE: ("is set aside by its owner", "are set aside by their owners"),
-    Obstacle.OWNER: ("has its owner present", "have their owners present"),
+    Obstacle.OWNER: ("has its owner present or just gone", "have their owners present or just gone"),
     Obstacle.FULL_OF_OTHERS: ("is busy with other users' jobs", "are busy with other users' jobs"),
     Obstacle.FULL_OF_OWN: ("is busy with the same user's jobs", "are busy with the same user's jobs"),
     Obstacle.RESERVED: ("is being cleared for a waiting job", "are being cleared for waiting jobs"),
@@ -103,7 +103,7 @@ def explain(why: Why) -> list[Section]:
     if why.jobs > 1:
         rest = why.jobs - sum(each.last - each.first + 1 for each in why.ranges)
         named = ", ".join(map(str, why.ranges)) + f" and {rest:,} more" * (rest > 0)
-        differ = "" if why.alike else " Their needs differ, and the figures are for the first."
+        differ = "" if why.alike else " They differ in detail, and this is about the first."
         sections.insert(1, Section(f"It is one of {why.jobs:,} such jobs: {named}.{differ}"))
     if why.analysis and why.situation is Situation.WAITING:
         sections += _machines(why.analysis)
@@ -131,6 +131,10 @@ def _state(why: Why) -> list[str]:
         sentences.append("It has been started {attempts}, last on {machine}. It {resumes}.")
     if why.analysis and why.analysis.clearing:
         sentences.append("Room is being made for such a job on {clearing}.")
+    if why.unreached:
+        sentences.append(
+            "Matching takes a cluster's differing jobs some at a time, so earlier ones must start or go first."
+        )
     if why.preempted_for:
         sentences.append("It has been asked to make way for a job of {rival}.")
     if job.hold and situation is Situation.HELD:
@@ -146,7 +150,7 @@ def _state(why: Why) -> list[str]:
         "machine": (job.slot or "").partition("@")[2] or "the machine that it was submitted from",
         "resumes": "goes on from its last checkpoint" if job.saved_at else "starts again",
         "attempts": _count(job.attempts, "time"),
-        "wait": _wait(why.analysis),
+        "wait": _wait(why),
         "silence": span(why.time - (job.out_of_contact_since or why.time)),
         "lease": span(why.lease_left or 0),
         "hold": job.hold and job.hold.reason,
@@ -164,7 +168,10 @@ def _after_hold(hold: Hold) -> list[str]:
     return [_HOLDS.get(hold.code, "`fallow release {job}` tries it again, and `fallow rm {job}` removes it.")]
 
 
-def _wait(analysis: Analysis | None) -> str:
+def _wait(why: Why) -> str:
+    analysis = why.analysis
+    if why.unreached and analysis and analysis.count(Obstacle.NONE):
+        return "matching has not reached it yet"
     if analysis and analysis.skipped > analysis.machines:
         return "its expressions cost too much to evaluate"
     found = (words for obstacles, words in _WAITS if analysis and analysis.count(*obstacles))
@@ -239,7 +246,7 @@ def _standing(priority: float, cpus: int) -> str:
 
 
 def _changes(why: Why, analysis: Analysis) -> Iterator[Section]:
-    points = list(map(remedy_in_words, analysis.remedies))
+    points = [_remedy(each, why.job.id) for each in analysis.remedies]
     if risky := analysis.count(Obstacle.RISKY):
         points.append(f"A job that keeps checkpoints need not pass up those {_count(risky, 'machine')}.")
     if why.line and why.line.own_higher + why.line.own_earlier:
@@ -248,10 +255,14 @@ def _changes(why: Why, analysis: Analysis) -> Iterator[Section]:
         yield Section("What would help:", tuple(points))
 
 
-def remedy_in_words(remedy: Remedy) -> str:
-    changes = " and ".join(map(_amendment, remedy.amendments))
+def _remedy(remedy: Remedy, job: str) -> str:
+    changes = " and ".join(map(_amendment, sorted(remedy.amendments, key=lambda each: each.value is None)))
     now = "" if not remedy.free else ", free now" if remedy.free == remedy.fits else f", {remedy.free:,} of them now"
-    return f"{changes[0].upper()}{changes[1:]} would fit {_count(remedy.fits, 'machine')}{now}."
+    words = f"{changes[0].upper()}{changes[1:]} would fit {_count(remedy.fits, 'machine')}{now}."
+    if not all(each.amount for each in remedy.amendments):
+        return words
+    edits = " ".join(f"{each.attribute} {each.amount}" for each in remedy.amendments)
+    return f"{words} For this job: `condor_qedit {job} {edits}`."
 
 
 def _amendment(amendment: Amendment) -> str:

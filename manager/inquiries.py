@@ -25,8 +25,7 @@ _SHORT = 1800
 
 class Inquiries:
     def __init__(self, store: Store, fleet: Fleet, register: Register, mail: Addressing) -> None:
-        self._store, self._fleet, self._register, self._mail = store, fleet, register, mail
-        self.machines = register.sightings
+        self._store, self._fleet, self._register, self.mail = store, fleet, register, mail
 
     def answer(self, user: str, question: Question, now: Moment) -> Steps[Answer]:
         machines = list(self._register.ads().values())
@@ -52,7 +51,7 @@ class Inquiries:
 
     def _mail_refusal(self, user: str, notify_user: str) -> str | None:
         try:
-            self._mail.recipients(user, notify_user)
+            self.mail.recipients(user, notify_user)
         except FallowError as error:
             return str(error)
         return None

@@ -28,7 +28,8 @@ from manager.store.jobs import Run
 from manager.views import Steps
 
 _MOST_ANSWERS = 12
-_MOST_RUNS = 50_000
+_MOST_RUNS = 5000
+"""Of a cluster's jobs that are held or over. The rest are only counted."""
 _KINDS_TOLD_APART = 3
 """In one cluster."""
 _SHOWN = 5
@@ -52,6 +53,8 @@ _ACTIVITIES = {
 @dataclass
 class _Story:
     situation: Situation
+    detail: object = None
+    """Of the first job: its hold, its exit or its machine."""
     ranges: list[JobRange] = field(default_factory=list)
     jobs: int = 0
     alike: bool = True
@@ -91,65 +94,80 @@ def why(pool: Pool, user: str, cluster: int, proc: int, now: Moment, *, always_a
         return found
     ad, kind = search.ad(queued, proc, job), pool.queue.waiting.kind_of(cluster, proc)
     analysis = yield from _analysis(pool, ad, kind, now)
-    if situation is Situation.WAITING and analysis.count(Obstacle.REQUIREMENTS, Obstacle.REFUSES) < analysis.machines:
+    if situation is Situation.WAITING and kind is None:
+        found = replace(found, unreached=True)
+    elif situation is Situation.WAITING and analysis.count(Obstacle.REQUIREMENTS, Obstacle.REFUSES) < analysis.machines:
         found = replace(found, line=(yield from _line(pool, queued, proc, ad, now)))
     return replace(found, analysis=analysis)
 
 
 def reasons(pool: Pool, user: str, ask: Ask, now: Moment) -> Steps[Reasons]:
     """What most needs attention comes first."""
-    search, stories = pool.views.search(user, ask.selection), dict[Hashable, _Story]()
-    total = 0
+    stories, order = (yield from _stories(pool, user, ask.selection, now)), list(Situation)
+    stories.sort(key=lambda each: (order.index(each.situation), not each.is_stuck))
+    whys: list[Why] = []
+    for story in stories[:_MOST_ANSWERS]:
+        first = story.ranges[0]
+        found = yield from why(pool, user, first.cluster, first.first, now, always_analyse=ask.always_analyse)
+        if found.situation is story.situation:
+            found = replace(found, jobs=story.jobs, ranges=tuple(story.ranges), alike=story.alike)
+        whys.append(found)
+    return Reasons(tuple(whys), sum(each.jobs for each in stories) - sum(each.jobs for each in whys))
+
+
+def _stories(pool: Pool, user: str, selection: Selection, now: Moment) -> Steps[list[_Story]]:
+    search, stories = pool.views.search(user, selection), dict[Hashable, _Story]()
+    by_state = {
+        state: pool.views.search(user, replace(selection, states=frozenset({state}), lingering=False))
+        for state in selection.states
+    }
     for number, ranges in search.named().items():
         if (cluster := search.cluster(number)) is None:
             continue
-        runs = []
-        for run in islice(search.runs(cluster, ranges, now.wall), _MOST_RUNS):
-            runs += [run] if run else []
-            yield
-        is_whole = ranges == WHOLE and ask.selection.constraint is None
-        total += sum(cluster.tally[each] for each in ask.selection.states) if is_whole else sum(r.size for r in runs)
-        yield from _sort(pool, cluster, runs, stories)
-    order = list(Situation)
-    whys: list[Why] = []
-    for story in sorted(stories.values(), key=lambda each: (order.index(each.situation), not each.is_stuck)):
-        if len(whys) < _MOST_ANSWERS:
-            first = story.ranges[0]
-            found = yield from why(pool, user, first.cluster, first.first, now, always_analyse=ask.always_analyse)
-            if found.situation is story.situation:
-                found = replace(found, jobs=story.jobs, ranges=tuple(story.ranges), alike=story.alike)
-            whys.append(found)
-    return Reasons(tuple(whys), max(total - sum(each.jobs for each in whys), 0))
+        is_whole = ranges == WHOLE and selection.constraint is None
+        for state in [state for state in by_state if cluster.tally[state]]:
+            runs, most = [], _MOST_RUNS if is_whole and state in _PLAIN else None
+            for run in islice(by_state[state].runs(cluster, ranges, now.wall), most):
+                runs += [run] if run else []
+                yield
+            unread = cluster.tally[state] - sum(run.size for run in runs) if most else 0
+            story = yield from _sort(pool, cluster, runs, stories)
+            if story and unread > 0:
+                story.jobs, story.alike = story.jobs + unread, story.alike and state is State.SUCCEEDED
+    return list(stories.values())
 
 
-def _sort(pool: Pool, cluster: QueuedCluster, runs: list[Run], stories: dict[Hashable, _Story]) -> Steps[None]:
+def _sort(pool: Pool, cluster: QueuedCluster, runs: list[Run], stories: dict[Hashable, _Story]) -> Steps[_Story | None]:
+    """Add the jobs to their stories. Returns the last of those."""
     waiting: list[tuple[int, int, Kind | None]] = []
-    for run in runs:
-        situation = _situation(pool, cluster, run.first, run.job)
-        if situation is Situation.WAITING:
-            for stretch in _kinds_in(pool, cluster, run):
+    story = None
+    for first, last, job in runs:
+        if (situation := _situation(pool, cluster, first, job)) is Situation.WAITING:
+            for stretch in _kinds_in(pool, cluster, first, last):
                 waiting.append(stretch)
                 yield
         else:
-            hold, is_paused = run.job.hold, situation in (Situation.PAUSED, Situation.OUT_OF_CONTACT)
-            key = situation, cluster.owner, hold, run.job.exit, is_paused and run.job.machine
-            stories.setdefault(key, _Story(situation)).add(cluster.id, run.first, run.last)
+            key = situation, cluster.owner, cluster.is_local, job.hold and (job.hold.code, job.hold.subcode)
+            detail = job.hold or (job.exit if job.state in _PLAIN else job.machine)
+            story = stories.setdefault(key, _Story(situation, detail))
+            story.alike &= story.detail == detail
+            story.add(cluster.id, first, last)
         yield
     are_few = len({kind for _, _, kind in waiting}) <= _KINDS_TOLD_APART
     for first, last, kind in waiting:
         alike, is_stuck = are_few and kind is not None, kind in pool.queue.waiting.dormant
-        likeness = kind if alike else (cluster.id, is_stuck)
+        likeness = kind if alike else (cluster.id, is_stuck, kind is None)
         story = stories.setdefault(likeness, _Story(Situation.WAITING, alike=alike, is_stuck=is_stuck))
         story.add(cluster.id, first, last)
         yield
+    return story
 
 
-def _kinds_in(pool: Pool, cluster: QueuedCluster, run: Run) -> Iterator[tuple[int, int, Kind | None]]:
+def _kinds_in(pool: Pool, cluster: QueuedCluster, first: int, end: int) -> Iterator[tuple[int, int, Kind | None]]:
     """Jobs beyond those that matching has looked at have no kind yet."""
-    first = run.first
-    while first <= run.last:
+    while first <= end:
         kind = pool.queue.waiting.kind_of(cluster.id, first)
-        last = min(cluster.alike(first, set(map(str.lower, kind.ad))).stop - 1, run.last) if kind else run.last
+        last = min(cluster.alike(first, set(map(str.lower, kind.ad))).stop - 1, end) if kind else end
         yield first, last, kind
         first = last + 1
 

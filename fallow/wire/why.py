@@ -83,6 +83,9 @@ class Amendment(Struct, frozen=True):
     value: str | None
     """None to drop the clause."""
     clause: str
+    attribute: str | None = None
+    """Of the job's ad, if the change is to a request."""
+    amount: int = 0
 
 
 class Remedy(Struct, frozen=True):
@@ -149,9 +152,11 @@ class Why(Struct, frozen=True):
     ranges: tuple[JobRange, ...] = ()
     """The first few of those."""
     alike: bool = True
-    """Otherwise their needs differ, and the analysis is of the first alone."""
+    """Otherwise their needs or reasons differ, and those given are the first one's."""
     analysis: Analysis | None = None
     line: Line | None = None
+    unreached: bool = False
+    """Matching has yet to look at it, because many differing jobs of its cluster come first."""
     courier_away: bool = False
     lease_left: float | None = None
     """Seconds until a job that is out of contact goes back to the queue."""

@@ -99,7 +99,7 @@ class Census:
             if self.starts(later.ad):
                 return Entry(machine, empty.ad, failed, _withdrawn(machine) or kept)
             kept = Obstacle.CLOSED
-        return Entry(machine, empty.ad, failed, Obstacle.REFUSES, self._refusal(later.ad))
+        return Entry(machine, empty.ad, failed, Obstacle.REFUSES, self._refusal(machine))
 
     def starts(self, machine: ClassAd) -> bool:
         return is_true(machine.evaluate("Start", self.job, now=self.now, meter=self.meter))
@@ -112,11 +112,13 @@ class Census:
         own = all(slot.owner == self.job.get("Owner") for slot in machine.slots.values())
         return Obstacle.FULL_OF_OWN if own else Obstacle.FULL_OF_OTHERS
 
-    def _refusal(self, machine: ClassAd) -> str | None:
-        parts = conjuncts(machine, "Start")
-        for part in parts:
-            machine["Start"] = part
-            if self.is_spent or not self.starts(machine):
+    def _refusal(self, machine: Machine) -> str | None:
+        """The first clause of START that is false at every hour."""
+        ads = [later.ad for later in futures(machine)]
+        for part in conjuncts(machine.ad, "Start"):
+            for ad in ads:
+                ad["Start"] = part
+            if not (self.is_spent or any(map(self.starts, ads))):
                 return part.source
         return None
 

@@ -92,19 +92,19 @@ def _tried(
     kept = {clause: clause.expression.source for clause in census.clauses if clause not in census.implied}
     for clause in failed:
         text, name = str(clause.expression), (clause.attribute or "").lower()
-        value: str | None
         if clause.request:
-            job[clause.request], value = _rounded(_amount(model, clause, census.now), name)
-            command = f"request_{name}"
-            if not job[clause.request]:
+            amount, value = _rounded(_amount(model, clause, census.now), name)
+            job[clause.request], amendment = amount, Amendment(f"request_{name}", value, text, clause.request, amount)
+            if not amount:  # a submit leaves out the clause for what is not asked for
                 kept.pop(clause, None)
         elif _is_platform(clause):
             kept[clause] = f"TARGET.{clause.attribute} == {unparse(model.evaluate(name, now=census.now))}"
-            command, value = "requirements", kept[clause]
+            amendment = Amendment("requirements", kept[clause], text)
         else:
             del kept[clause]
-            command, value = _COMMANDS.get(text, ("requirements", None))
-        amendments[command, value or text] = Amendment(command, value, text)
+            command, instead = _COMMANDS.get(text, ("requirements", None))
+            amendment = Amendment(command, instead, text)
+        amendments[amendment.command, amendment.value or text] = amendment
     job["Requirements"] = parse(" && ".join(f"({each})" for each in kept.values()) or "true")
     fits = free = 0
     for machine in machines:

@@ -4,6 +4,7 @@ import posixpath
 import shlex
 
 from fallow.classad import ClassAd
+from fallow.command import printable
 from fallow.errors import FallowError
 from manager.decide import addresses, notices
 from manager.decide.clusters import QueuedCluster
@@ -35,7 +36,7 @@ def note_change(store: Store, cluster: QueuedCluster, before: Run, change: Chang
 
 
 def _text(ad: ClassAd, name: str, longest: int) -> str:
-    return value[:longest] if isinstance(value := ad.evaluate(name, now=0), str) else ""
+    return printable(value[:longest]) if isinstance(value := ad.evaluate(name, now=0), str) else ""
 
 
 def _report(news: News, cluster: QueuedCluster, first: int, last: int, ad: ClassAd, change: Change) -> Report:
@@ -50,7 +51,7 @@ def _report(news: News, cluster: QueuedCluster, first: int, last: int, ad: Class
         cluster.id,
         first,
         last,
-        command[:_LONGEST_TEXT],
+        printable(command[:_LONGEST_TEXT]),
         cluster.submitted,
         job.since,
         node=_text(ad, "DAGNodeName", _LONGEST_TEXT),

@@ -23,10 +23,11 @@ _LOOK_EVERY = 1.0
 _LONGEST_PAUSE = 300.0
 
 
-async def send_mail(hub: Hub, config: Config) -> None:
+async def send_mail(hub: Hub, _: Config | None = None) -> None:
     """Until it is cancelled."""
     outbox, backoff, complaint = Outbox(hub.store), Backoff(_LOOK_EVERY, _LONGEST_PAUSE, 2), ""
     while True:
+        config = hub.config
         try:
             if not await _send_round(hub, outbox, config):
                 await asyncio.sleep(_LOOK_EVERY)
@@ -35,7 +36,9 @@ async def send_mail(hub: Hub, config: Config) -> None:
             if complaint != (complaint := str(error)):
                 trace = None if isinstance(error, FallowError) else error
                 log.warning("Cannot send mail, which is kept and tried again. %s", error, exc_info=trace)
-            await asyncio.sleep(backoff.pause())
+            until = clock.now().steady + backoff.pause()
+            while hub.config is config and clock.now().steady < until:  # new settings are tried at once
+                await asyncio.sleep(_LOOK_EVERY)
         else:
             if complaint:
                 log.info("Mail is going out again.")

@@ -92,7 +92,7 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "Machine", report.machine
     if report.used.wall:
         yield "Attempts", f"{report.attempts:,}"
-        cpus = f", which kept {report.used.cpu / report.used.wall:.1f} of its {report.given.cpus} CPUs busy"
+        cpus = f", or {report.used.cpu / report.used.wall:.1f} CPUs busy of {report.given.cpus} requested"
         yield "Run time", span(report.used.wall)
         yield from _use(report.used, cpus * (report.given.cpus > 0), report.given.memory, report.spent)
 

@@ -272,7 +272,7 @@ def server(request, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("server", ["STARTTLS", "TLS", None], indirect=True)
 def test_what_a_user_wrote_arrives_as_text_in_the_body(stage, office, server):
-    stage.submit(r"notification = complete" "\n" r'+DAGNodeName = "zoë\r\n.\r\nBcc: eve@elsewhere.test"')
+    stage.submit(r"notification = complete" "\n" r'+DAGNodeName = "zoë\r\n.\r\nBcc: eve@elsewhere.test \351"')
     office.run(0)
     [mail] = office.mails()
     assert server.send(*mail.recipients, text=mail.text, settings="MAIL_FROM = The pool <pool@uni.test>") == {}

@@ -79,7 +79,7 @@ def test_each_machine_is_counted_once_under_what_would_last_longest(stage):
         Obstacle.FULL_OF_OTHERS: ("bobs",),
         Obstacle.FULL_OF_OWN: ("own",),
     }
-    assert "2 have their owners present: computing, in-use" in words(one)
+    assert "2 have their owners present or just gone: computing, in-use" in words(one)
     assert '1 refuses it by START (`TARGET.Owner == "prof"`): staff' in words(one)
 
 
@@ -152,14 +152,18 @@ def test_a_machine_that_placement_passes_up_is_told_from_a_free_one(stage):
     Campus(stage).live(10)
     text = said(stage, stuck(stage, "expected_runtime = 10h"))
     assert "the free machines are unlikely to stay free until it ends" in text
-    assert "1 has its owner present: office" in text
+    assert "1 has its owner present or just gone: office" in text
     assert "keeps checkpoints" in text
 
 
 def test_a_lab_in_its_working_hours_is_not_said_to_refuse(stage):
     join(stage, "lab", available=False, Start=f"ClockMin < 480 && {DESKTOP}", ClockMin="600")
     assert "the machines that suit it take jobs only at other hours" in said(stage, stuck(stage, ""))
-    assert "`request_cpus = 1` would fit 1 machine." in said(stage, stuck(stage, "request_cpus = 2"))
+    assert "fit 1 machine. For this job: `condor_qedit 2.0 RequestCpus 1`" in said(
+        stage, stuck(stage, "request_cpus = 2")
+    )
+    join(stage, "lab", available=False, Start="ClockMin < 480 && TARGET.IsStaff", ClockMin="600")
+    assert "1 refuses it by START (`TARGET.IsStaff`)" in said(stage, 1)
 
 
 def test_both_sides_of_a_preemption_hear_of_it(stage):
@@ -207,6 +211,7 @@ def test_a_job_gets_a_true_answer_all_through_its_life(stage):
     job = stage.submit("hold = true", held=(0, 1))
     assert f"`fallow release {job}.0` lets it run" in said(stage, job)
     stage.act("release", job)
+    assert not stage.placed()
     assert "no machine has joined the pool" in said(stage, job)
     join(stage, "ash")
     assert "about to be matched" in said(stage, job)
@@ -268,6 +273,24 @@ def test_jobs_with_one_story_get_one_answer_and_the_stuck_come_first(stage):
     ]
     assert not answers.others
     assert everything(stage, Selection((JobRange(plain, 5, 12),))).whys[1].jobs == 5
+
+
+def test_jobs_that_have_ended_hide_none_that_wait(stage, monkeypatch):
+    monkeypatch.setattr("manager.reasons._MOST_RUNS", 3)
+    join(stage, "ash")
+    job = stage.submit("", "queue 30")
+    for _ in range(10):
+        stage.exit("ash", stage.started()["ash"])
+    stage.deliver()
+    answers = everything(stage, Selection((JobRange(job),)))
+    assert [(each.situation.value, each.jobs) for each in answers.whys] == [("waiting", 20), ("succeeded", 10)]
+
+
+def test_a_job_that_matching_has_not_reached_is_not_said_to_be_about_to_start(stage, monkeypatch):
+    monkeypatch.setattr("manager.decide.waiting.LOOK_AHEAD", 5)
+    join(stage, "ash")
+    job = stuck(stage, "request_memory = 5000 - 100 * $(Process)", "queue 20")
+    assert "matching has not reached it yet" in said(stage, job, 19)
 
 
 def test_jobs_beyond_the_most_answers_are_counted(stage):
