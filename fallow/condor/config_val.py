@@ -88,7 +88,7 @@ def _show(config: Config, name: str, line: CommandLine) -> int:
     macro, verbose = config.definition(name), line.has("verbose")
     value = macro and (macro.value if line.has("raw") else config.expand(name))
     if macro and line.has("default"):
-        value = _default(macro) or None
+        value = (default := _default(macro)) and (default if line.has("raw") else config.expand_text(default))
     if value is not None and line.has("evaluate"):
         value = _evaluated(value)
     if macro is None or value is None:

@@ -1,6 +1,7 @@
 """`condor_rm`, `condor_hold` and `condor_release`, and what every command that acts on jobs does alike."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from fallow.condor.selecting import CONSTRAINT, QUEUE_FLAGS, jobs_of, pool_of
 from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.api import Effect, Selection, Verb
-from fallow.wire.jobs import State
+from fallow.wire.jobs import IN_QUEUE, State
 
 
 class Wording(NamedTuple):
@@ -36,6 +37,9 @@ _REASON = Flag("reason", 1, "why, for the job's log", ("TEXT",))
 _STATUS = "Exits 1 if a job, cluster or user that was named had no job to act on."
 
 _REMOVE = Wording("condor_rm", "remove", "marked for removal", "already completed")
+_FORCE = _REMOVE._replace(
+    done="removed locally (remote state unknown)", wrong_state="not in `X' state to be forcibly removed"
+)
 _HOLD = Wording("condor_hold", "hold", "held", "already held")
 _RELEASE = Wording("condor_release", "release", "released", "not held to be released")
 
@@ -46,7 +50,7 @@ _REMOVE_COMMAND = Command(
     (
         *FLAGS,
         _REASON,
-        Flag("forcex", 1, "succeed, too, for jobs that were removed before: they left the queue at once"),
+        Flag("forcex", 1, "remove nothing, and succeed if the jobs named were removed before"),
     ),
     _STATUS,
 )
@@ -73,17 +77,19 @@ def release() -> int:
 
 
 def _run(wording: Wording, verb: Verb, line: CommandLine) -> int:
-    reason = (line.last("reason") or f"via {wording.command}")[:3000]
-    subcode = min(line.count("subcode") or 0, 2**31 - 1)
+    if line.has("forcex"):
+        return act_on_jobs(_FORCE, line, _removed_before)
+    reason, subcode = (line.last("reason") or f"via {wording.command}")[:3000], line.count("subcode") or 0
+    if subcode >= 2**31:
+        raise FallowError(f"-subcode can be at most {2**31 - 1}.")
+    return act_on_jobs(wording, line, lambda pool, jobs: pool.ask(api.ACT, api.Action(verb, jobs, reason, subcode)))
 
-    def act(pool: Pool, selection: Selection) -> Effect:
-        effect = pool.ask(api.ACT, api.Action(verb, selection, reason, subcode=subcode))
-        if line.has("forcex") and selection.jobs and not effect.changed:  # Parsl removes a job, and then forces it
-            removed = pool.ask(api.SUMMARY, replace(selection, states=frozenset({State.REMOVED}))).clusters
-            return replace(effect, changed=sum(cluster.tally[State.REMOVED] for cluster in removed))
-        return effect
 
-    return act_on_jobs(wording, line, act)
+def _removed_before(pool: Pool, selection: Selection) -> Effect:
+    """A removed job leaves at once, so there is nothing to force. Parsl forces it anyway, and checks the status."""
+    clusters = pool.ask(api.SUMMARY, selection).clusters if selection.jobs else []
+    tally = sum((Counter(cluster.tally) for cluster in clusters), Counter[State]())
+    return Effect(tally[State.REMOVED], {state: tally[state] for state in IN_QUEUE if tally[state]}, 0)
 
 
 def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Selection], Effect]) -> int:
@@ -94,13 +100,10 @@ def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Select
     for selection, group in targets:
         effect = act(pool, selection)
         if line.has("totals"):
-            print(
-                f"{effect.changed} Succeeded, 0 Failed, 0 Not Found, {sum(effect.unchanged.values())} Bad Status, "
-                f"0 Already Done, {effect.forbidden} Permission Denied"
-            )
+            print(_totals(effect, single=group is None))
         if effect.changed or (group is not None and wording is _HOLD and State.HELD in effect.unchanged):
             subject = f"Job {selection.jobs[0]}" if group is None else f"All jobs{group} have been"
-            print(one_line(subject), "removed locally (remote state unknown)" if line.has("forcex") else wording.done)
+            print(one_line(subject), wording.done)
         elif group == "" and wording is _REMOVE:
             tell("condor_rm:0:There are no jobs in the queue")
         else:
@@ -125,6 +128,16 @@ def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
             yield selection, f" in cluster {selection.jobs[0]}" if selection.jobs[0].whole else None
     if line.has("all"):
         yield Selection(everyone=True), ""
+
+
+def _totals(effect: Effect, *, single: bool) -> str:
+    """Of several jobs, HTCondor looks only at those in a state that suits."""
+    unsuited = sum(effect.unchanged.values()) if single else 0
+    missing = int(single and not (effect.changed or unsuited or effect.forbidden))
+    return (
+        f"{effect.changed} Succeeded, 0 Failed, {missing} Not Found, {unsuited} Bad Status, 0 Already Done, "
+        f"{effect.forbidden} Permission Denied"
+    )
 
 
 def _why_not(wording: Wording, job: str, effect: Effect) -> str:

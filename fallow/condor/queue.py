@@ -3,10 +3,10 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from fallow.classad import ClassAd
 from fallow.client.pool import Pool
 from fallow.condor import printing, queue_tables
 from fallow.condor.flags import Command, CommandLine, Flag
@@ -69,15 +69,17 @@ def _run(line: CommandLine) -> int:
     if line.has("analyze") or line.has("better-analyze"):
         from fallow.condor.analysis import analyze
 
+        print(_heading(pool))
         return analyze(pool, replace(selection, lingering=False), better=line.has("better-analyze"))
     if selection.jobs and (batched or line.has("dag")):
         selection = _with_nodes(pool, selection)
     jobs = pool.jobs(Query(selection, ads=True, attributes=attributes), limit)
     if wants_ads:
-        printing.print_ads(line, map(ad_of, jobs))
+        ads = [_totals_ad(pool.ask(api.SUMMARY, selection))] if line.has("totals") else map(ad_of, jobs)
+        printing.print_ads(line, ads)
         return 0
     summary = pool.ask(api.SUMMARY, selection)
-    print(heading(pool))
+    print(_heading(pool))
     if not line.has("totals"):
         each = queue_tables.job_lines(summary, jobs, only, line.one_of("cputime", "currentrun"), by_dag=line.has("dag"))
         printing.print_lines(line, queue_tables.batches(summary, limit) if batched else each)
@@ -88,7 +90,7 @@ def _run(line: CommandLine) -> int:
     return 0
 
 
-def heading(pool: Pool) -> str:
+def _heading(pool: Pool) -> str:
     address = pool.login.address
     return f"\n\n-- Schedd: {address.host} : <{address}?... @ {time.strftime('%m/%d/%y %H:%M:%S')}"
 
@@ -107,20 +109,38 @@ def _with_nodes(pool: Pool, selection: Selection) -> Selection:
     return replace(selection, jobs=(*selection.jobs, *map(JobRange, found)))
 
 
-def _print_totals(summary: Summary, *, own: bool) -> None:
-    """As in HTCondor, the job that runs a DAG is not counted."""
+def _totals(summary: Summary) -> tuple[dict[str, int], dict[str, int]]:
+    """Of the query and of the pool. As in HTCondor, the job that runs a DAG is not counted."""
     clusters = [cluster for cluster in summary.clusters if cluster.universe != SCHEDULER]
-    tally, suspended = tally_of(clusters), sum(cluster.suspended for cluster in clusters)
-    print(f"Total for query: {_totals(tally, suspended)} ")
-    if own and not summary.clusters:
-        print(f"Total for {summary.user}: {_totals(tally, 0)} ")
-    print(f"Total for all users: {_totals(Counter(summary.pool) - Counter(summary.overseers), suspended)}\n")
-
-
-def _totals(tally: Mapping[State, int], suspended: int) -> str:
-    count = Counter(tally)
     return (
-        f"{count.total()} jobs; {count[State.SUCCEEDED] + count[State.FAILED]} completed, 0 removed, "
-        f"{count[State.IDLE]} idle, {count[State.RUNNING] + count[State.FINISHED] - suspended} running, "
-        f"{count[State.HELD]} held, {suspended} suspended"
+        _counted(tally_of(clusters), sum(cluster.suspended for cluster in clusters)),
+        _counted(Counter(summary.pool) - Counter(summary.overseers), summary.suspended),
     )
+
+
+def _counted(tally: Counter[State], suspended: int) -> dict[str, int]:
+    return {
+        "Jobs": tally.total(),
+        "Completed": tally[State.SUCCEEDED] + tally[State.FAILED],
+        "Removed": 0,
+        "Idle": tally[State.IDLE],
+        "Running": tally[State.RUNNING] + tally[State.FINISHED] - suspended,
+        "Held": tally[State.HELD],
+        "Suspended": suspended,
+    }
+
+
+def _totals_ad(summary: Summary) -> ClassAd:
+    query, everyone = _totals(summary)
+    return ClassAd({"MyType": "Summary", **query, **{f"Allusers{name}": count for name, count in everyone.items()}})
+
+
+def _print_totals(summary: Summary, *, own: bool) -> None:
+    query, everyone = (
+        ", ".join(f"{count} {name.lower()}" for name, count in counts.items()).replace(",", ";", 1)
+        for counts in _totals(summary)
+    )
+    print(f"Total for query: {query} ")
+    if own and not summary.clusters:
+        print(f"Total for {summary.user}: {query} ")
+    print(f"Total for all users: {everyone}\n")

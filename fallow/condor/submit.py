@@ -83,10 +83,11 @@ def _run(line: CommandLine) -> int:
     accepted = submitting.submit(pool, adviser, trial=line.has("trial"))
     if line.has("terse"):
         print(f"{accepted.cluster}.0 - {accepted.cluster}.{accepted.size - 1}")
-    elif line.has("verbose") or "-" in line.words:
-        _print_queued(pool, accepted.cluster)
     else:
-        print("Submitting job(s)" + "." * min(accepted.size, _MOST_DOTS))
+        verbose = line.has("verbose") or "-" in line.words
+        print("Submitting job(s)" + "." * (0 if verbose else min(accepted.size, _MOST_DOTS)))
+        if verbose:
+            _print_queued(pool, accepted.cluster)
         print(f"{accepted.size} job(s) submitted to cluster {accepted.cluster}.")
     return 0
 
@@ -94,7 +95,6 @@ def _run(line: CommandLine) -> int:
 def _print_queued(pool: Pool, cluster: int) -> None:
     from fallow.condor.printing import long_form, show
 
-    print("Submitting job(s)")
     for job in pool.jobs(Query(Selection((JobRange(cluster),)), ads=True)):
         show(f"** Proc {job.id}:\n{long_form(ad_of(job))}")
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from fallow.backoff import Backoff
 from fallow.client import eventlog
 from fallow.client.naming import job_range
-from fallow.command import one_line, tell
+from fallow.command import one_line, printable, tell
 from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.errors import FallowError
 
@@ -25,6 +25,8 @@ _COMMAND = Command(
         Flag("wait", 1, "give up after this long", ("SECONDS",)),
         Flag("num", 1, "wait for only this many jobs", ("N",)),
         Flag("status", 1, "say when each job is submitted, starts and ends"),
+        Flag("echo", 1, "print the jobs' events as they are in the log"),
+        Flag("allevents", 3, "go on after the jobs have ended, until -wait's time is up"),
     ),
 )
 
@@ -36,6 +38,8 @@ def main() -> int:
 def _run(line: CommandLine) -> int:
     if not 1 <= len(line.words) <= 2:
         raise FallowError("Name a log file and, if you like, one cluster or job.")
+    if line.one_of("num", "allevents") and line.count("num") == 0:
+        raise FallowError("-num must be greater than zero.")
     try:
         with open(line.words[0], "rb") as log:
             return _follow(log, line)
@@ -53,9 +57,10 @@ def _follow(log: BinaryIO, line: CommandLine) -> int:
     pending: set[tuple[int, int]] = set()
     ended, revived, pauses = 0, -math.inf, Backoff(0.01, 0.2)
     while True:
-        for code, cluster, proc, title in _new_events(log):
+        for (code, cluster, proc, title, *_), text in _new_events(log, line.has("echo")):
             if wanted and not (cluster == wanted.cluster and wanted.first <= proc <= wanted.last):
                 continue
+            print(text, end="", flush=bool(text))
             if code == eventlog.SUBMIT:
                 pending.add((cluster, proc))
             elif code in _ENDS:
@@ -66,7 +71,7 @@ def _follow(log: BinaryIO, line: CommandLine) -> int:
             if ended == enough:
                 print(f"Specifed number of jobs ({enough}) done.")  # HTCondor's spelling
                 return 0
-        if not pending and not enough:
+        if not (pending or enough or line.has("allevents")):
             print("All jobs done.")
             return 0
         if patience == 0:
@@ -80,16 +85,15 @@ def _follow(log: BinaryIO, line: CommandLine) -> int:
         time.sleep(pauses.pause())
 
 
-def _new_events(log: BinaryIO) -> Iterator[tuple[int, int, int, bytes]]:
-    """Leaves the file at the start of any event that is not whole yet."""
-    start, found = log.tell(), None
-    for text in log:
-        found = found or eventlog.HEADING.match(text)
-        if text in (eventlog.END, b"...\r\n"):
-            if found:
-                yield int(found[1]), int(found[2]), int(found[3]), found[5]
-            start, found = log.tell(), None
-    log.seek(start)
+def _new_events(log: BinaryIO, with_text: bool) -> Iterator[tuple[eventlog.Logged, str]]:
+    start = log.tell()
+    for event in eventlog.new_events(log):
+        text = ""
+        if with_text:
+            size = log.tell() - start
+            start = log.seek(start) + size
+            text = printable(log.read(size).decode(errors="replace").replace("\r\n", "\n"))
+        yield event, text
 
 
 def _word_for(code: int, title: bytes) -> str | None:

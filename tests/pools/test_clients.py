@@ -16,11 +16,11 @@ PRIMES_BELOW_100_000 = 9592
 
 
 def drive(lab, client):
-    """What the client printed, the state of each of its jobs afterwards, and the computer that it ran on."""
+    """What the client printed, the state of each of its jobs once all have left the queue, and the computer that it ran on."""
     ada = lab.computer("ada")
-    steps = '"$0" "$1" > result && condor_q -af:j JobStatus > queue && condor_history -af JobStatus > history'
+    emptied = 'while [ "$(condor_q -af ProcId)" ]; do sleep 0.1; done'
+    steps = f'"$0" "$1" > result && {emptied} && condor_history -af JobStatus > history'
     ada.run("fallow", "pool", "run", "--slots", 2, "--", "sh", "-c", steps, sys.executable, CLIENTS / client)
-    assert ada.read("queue") == ""
     return json.loads(ada.read("result")), ada.read("history").split(), ada
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import socket
 import subprocess
 
 import pytest
@@ -49,6 +50,7 @@ def test_the_queue_and_the_slots_are_laid_out_as_in_htcondor(student):
     assert said(student, "condor_submit nap.sub -batch-name sweep -queue 3") == (
         "Submitting job(s)...\n3 job(s) submitted to cluster 1.\n"
     )
+    assert "would exceed -maxjobs" in said(student, "condor_submit -maxjobs 2 nap.sub -queue 3", 1)
     assert said(student, "condor_submit -terse hold=true nap.sub -a priority=5 -queue 1") == "2.0 - 2.0\n"
     until(lambda: sum(1 in events for events in student.events().values()) == 2)
     totals = "4 jobs; 0 completed, 0 removed, 1 idle, 2 running, 1 held, 0 suspended"
@@ -76,30 +78,109 @@ def test_the_queue_and_the_slots_are_laid_out_as_in_htcondor(student):
     )
 
 
-@pytest.mark.parametrize(
-    ("flags", "expected"),
-    [
-        ("-af ProcId Cmd NoSuch 'ProcId + 0.5'", "0 /bin/true undefined 0.5\n1 /bin/true undefined 1.5\n"),
-        ("-af:h ProcId Cmd", "ProcId Cmd      \n0      /bin/true\n1      /bin/true\n"),
-        ("-af:lng ProcId Note", "\nProcId = 0\nNote = a b\n\nProcId = 1\nNote = a b\n"),
-        ("-af:r, Note Sum -limit 1", '"a b", 1 + 2\n'),
-        ("-af:tV Note Sum -constraint 'ProcId > 0'", '"a b"\t3\n'),
-        ('-af ProcId -constraint \'eval("Proc" + "Id") =?= 1 || eval(strcat("Proc", "Id")) == 1\'', "1\n"),
-        ("-long -attributes Sum,procid", "ProcId = 0\nSum = 1 + 2\n\nProcId = 1\nSum = 1 + 2\n\n"),
-    ],
-)
-def test_condor_q_prints_attributes(student, flags, expected):
-    student.submit("", 'executable = /bin/true\nhold = true\n+Note = "a b"\n+Sum = 1 + 2', "queue 2")
-    assert student.run("sh", "-c", f"condor_q {flags}").stdout == expected
+def answers(student, *rows):
+    for command, status, expected in rows:
+        assert said(student, command, status) == expected, command
+
+
+def test_condor_q_fetches_all_that_it_prints(student):
+    n = student.submit("", 'hold = true\n+Note = "a b"\n+Sum = Part + ProcId\n+Part = 2', "queue 2")
+    answers(
+        student,
+        ("condor_q -af:j Sum NoSuch -format '%s' Note", 0, f"{n}.0 2 undefined a b\n{n}.1 3 undefined a b\n"),
+        ('condor_q -af \'eval(strcat("No", "te"))\' -limit 1', 0, "a b\n"),
+        ('condor_q -af ProcId -constraint \'eval(strcat("Proc", "Id")) == 1\'', 0, "1\n"),
+        (f"condor_q {n}.1 -long -attributes Sum,procid", 0, "ProcId = 1\nSum = Part + ProcId\n\n"),
+        ("condor_q -totals -af Held AllusersJobs", 0, "2 2\n"),
+        ("condor_status -submitters -af Name HeldJobs", 0, "student 2\n"),
+        ("condor_status -schedd -af TotalHeldJobs", 0, "2\n"),
+    )
+    assert [ad["Note"] for ad in json.loads(student.run("condor_q", "-json").stdout)] == ["a b"] * 2
+
+
+def test_machines_and_the_pool_are_found_by_name(pool, student):
+    answers(
+        student,
+        ("condor_status slot1@LAB01 -af Name", 0, "slot1@lab01.example.org\n"),
+        ("condor_status -master lab01 -af MyType Name", 0, "DaemonMaster lab01.example.org\n"),
+        ("condor_config_val -name lab01 -startd START NUM_CPUS", 0, "true\n2\n"),
+        (f"condor_q -name submit.example.org -pool localhost:{pool.port} -af Owner", 0, ""),
+    )
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        refusal = said(student, f"condor_rm -all -pool 127.0.0.1:{closed.getsockname()[1]}", 1)
+    assert "does not answer as the manager of your pool" in refusal
+
+
+def test_jobs_are_edited_and_then_run(student):
+    n = student.submit("", "request_memory = 1TB", "queue 3")
+    done = 'Set attribute "{}" for {} matching jobs.\n'.format
+    immutable = 'ERROR: Update of immutable attribute "ClusterId" is not allowed.\n'
+    answers(
+        student,
+        (f"condor_prio -p 5 {n} && condor_prio -7 {n}.1 && condor_prio +2 {n}.1 {n}.2", 0, ""),
+        ("condor_prio -p 5 999.0", 0, "Couldn't set the priority of 999.0: no job in the queue matches.\n"),
+        (f"condor_qedit {n} Lost=1 ClusterId 5", 1, immutable),
+        (f"condor_qedit -dry-run {n} Lost 1", 0, "Can " + done("Lost", 3)),
+        (
+            f"condor_qedit {n} -owner other Lost 1",
+            1,
+            'ERROR: Failed to set attribute "Lost": no job in the queue matches.\n',
+        ),
+        ("condor_qedit -const 'ProcId != 1 && A =!= 1' A=1 B -2", 0, done("A", 2) + done("B", 2)),
+        ("condor_q -af JobPrio Lost B", 0, "5 undefined -2\n0 undefined undefined\n7 undefined -2\n"),
+        ("condor_qedit student RequestMemory 100", 0, done("RequestMemory", 3)),
+    )
+    student.run("fallow", "wait", n)
+    assert "Give a plain number of MiB" in said(student, f"condor_qedit {n} RequestMemory 2GB", 1)
+
+
+def test_the_history_has_what_left_the_queue_and_leave_in_queue_keeps_a_job_on_show(student):
+    n = student.submit(
+        "exit 3", "arguments = $(Process)\nleave_in_queue = ProcId == 1\nhold = $(Process) == 2", "queue 3"
+    )
+    student.wait_for(n, "failed", 2)
+    program = student.work / "job.sh"
+    answers(
+        student,
+        (f"condor_rm -forcex {n}.2", 1, f"\nJob {n}.2 not in `X' state to be forcibly removed\n"),
+        (f"condor_rm {n}.2", 0, f"Job {n}.2 marked for removal\n"),
+        ("condor_q -af:j JobStatus", 0, f"{n}.1 4\n"),
+        (
+            f"condor_history {n}.2 {n}.0",
+            0,
+            " ID     OWNER          SUBMITTED   RUN_TIME     ST COMPLETED   CMD            \n"
+            f"{f'{n}.2':7} student        MM/DD hh:mm              X              {program} 2\n"
+            f"{f'{n}.0':7} student        MM/DD hh:mm   0+00:mm:ss C  MM/DD hh:mm {program} 0\n",
+        ),
+        (f"condor_history {n} -forwards -match 1 -af ProcId ExitCode", 0, "0 3\n"),
+        (f"condor_history -since {n}.1 -constraint 'ProcId > 0' -af ProcId", 0, "2\n"),
+        ("condor_history -since 'ProcId == 0' -af ProcId", 0, "2\n1\n"),
+        ("condor_history -completedsince 99999999999 -json", 0, "[\n]\n"),
+        (f"condor_rm {n}.1 && condor_q -af ProcId", 0, f"Job {n}.1 marked for removal\n"),
+    )
+    until(lambda: 9 in student.events(f"{n}.2"))
+    echoed = student.run("condor_wait", "-echo", "log", f"{n}.2").stdout
+    assert re.findall(r"^(\d{3}) \(|^(All.*)", echoed, re.MULTILINE) == [
+        ("000", ""),
+        ("012", ""),
+        ("009", ""),
+        ("", "All jobs done."),
+    ]
 
 
 def test_holding_releasing_and_removing_answer_as_in_htcondor(student):
     n = student.submit("sleep 600", "", "queue 3")
     until(lambda: 1 in student.events(f"{n}.0"))
-    for command, status, expected in [
-        (f"condor_hold {n}.0", 0, f"Job {n}.0 held\n"),
+    answers(
+        student,
+        (f"condor_hold -subcode 7 {n}.0", 0, f"Job {n}.0 held\n"),
         (f"condor_hold {n}.0", 1, f"\nJob {n}.0 already held\n"),
-        (f"condor_q {n}.0 -af HoldReasonCode HoldReason", 0, "1 via condor_hold (by user student)\n"),
+        (
+            f"condor_q {n}.0 -af HoldReasonCode HoldReasonSubCode HoldReason",
+            0,
+            "1 7 via condor_hold (by user student)\n",
+        ),
         (f"condor_release {n}.1", 1, f"\nJob {n}.1 not held to be released\n"),
         (f"condor_rm {n}.2 999.0", 1, f"Job {n}.2 marked for removal\n\nJob 999.0 not found\n"),
         ("condor_rm 999", 1, "\nCouldn't find/remove all jobs in cluster 999\n"),
@@ -117,8 +198,7 @@ def test_holding_releasing_and_removing_answer_as_in_htcondor(student):
         ("condor_rm -all", 0, "condor_rm:0:There are no jobs in the queue\n"),
         ("condor_wait log", 0, "All jobs done.\n"),
         ("condor_wait nosuch.log", 1, "Couldn't open nosuch.log: No such file or directory\n"),
-    ]:
-        assert said(student, command, status) == expected
+    )
     assert student.events(f"{n}.0") == [0, 1, 4, 12, 9]
 
 

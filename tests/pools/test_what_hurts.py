@@ -51,13 +51,15 @@ def test_the_rows_that_are_tested_elsewhere_still_are():
 
 
 def test_a_misspelt_command_gets_a_warning_with_the_nearest_name(ada):
-    assert re.search(
-        r"WARNING: job.sub, line 3: .*request_memroy.*request_memory", warnings(ada, "request_memroy = 4096")
-    )
+    said = warnings(ada, "request_memroy = 4096")
+    assert "line 3: `request_memroy` is not a command" in said
+    assert "Did you mean `request_memory`?" in said
 
 
 def test_a_request_that_no_machine_can_meet_gets_a_warning_with_the_largest_on_offer(ada):
-    assert re.search(r"WARNING: job.sub, line 3: .*512 GB.* 4 GB", warnings(ada, "request_memory = 512GB"))
+    said = warnings(ada, "request_memory = 512GB")
+    assert "line 3: no machine of the pool has the 524,288 MiB" in said
+    assert "The most is 4,096 MiB" in said
 
 
 def test_bare_requests_are_in_htcondors_units_with_a_warning_if_that_is_implausible(ada):
