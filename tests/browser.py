@@ -15,7 +15,6 @@ class Browser(webdriver.Chrome):
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium")
         options.accept_insecure_certs = True
-        options.ignore_local_proxy_environment_variables()
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         for argument in (
             "--headless",

@@ -29,7 +29,7 @@ class Subject(NamedTuple):
 UTILISATION = Subject(
     "utilisation",
     "Utilisation",
-    "CPUs, on average",
+    "Average CPUs",
     (
         Series("working", "Running jobs", lambda sample: sample.working / sample.seconds),
         Series("free", "Free", lambda sample: sample.free / sample.seconds),
@@ -58,7 +58,7 @@ ENERGY = Subject(
 WAITING = Subject(
     "waiting",
     "The queue",
-    "Jobs waiting, on average",
+    "Average jobs waiting",
     (Series("waiting", "Waiting", lambda sample: sample.waiting / sample.seconds),),
 )
 SUBJECTS = (UTILISATION, WASTE, ENERGY, WAITING)

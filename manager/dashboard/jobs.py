@@ -7,7 +7,7 @@ from fallow.cli import words
 from fallow.reasons import explain
 from fallow.wire.api import LAST_PROC, JobRange, Query, Selection
 from fallow.wire.jobs import State
-from fallow.wire.why import Ask
+from fallow.wire.why import Ask, Why
 from manager.dashboard.rendering import Page
 from manager.dashboard.story import story_of
 from manager.dashboard.visit import Visit
@@ -16,6 +16,7 @@ from manager.refusal import Refusal
 from manager.views import Steps
 
 _CLUSTERS, _JOBS = 25, 50
+_STALLED = frozenset({State.IDLE, State.HELD})
 _ID = re.compile(r"([0-9]{1,15})(?:\.([0-9]{1,15}))?")
 
 
@@ -31,7 +32,8 @@ def _clusters(visit: Visit, *, closed: bool) -> Steps[Page]:
     owner, before = visit.text("user") or None, visit.number("before")
     numbers = visit.store.clusters.latest(owner, closed=closed, before=before or LAST_PROC, limit=_CLUSTERS + 1)
     shown = tuple(map(JobRange, numbers[:_CLUSTERS]))
-    summary = yield from visit.pool.views.summary(visit.user, Selection(shown or (JobRange(0),)), visit.now)
+    selection = Selection(shown) if shown else Selection(states=frozenset())
+    summary = yield from visit.pool.views.summary(visit.user, selection, visit.now)
     facts = {
         "closed": closed,
         "owner": owner,
@@ -58,10 +60,12 @@ def _cluster(visit: Visit, number: int) -> Steps[Page]:
         raise Refusal(HTTPStatus.NOT_FOUND, f"There is no cluster {number}.")
     selection = Selection((JobRange(number, first),), states=frozenset([state] if state else State))
     jobs = (yield from views.page(visit.user, Query(selection, limit=_JOBS + 1), visit.now)).jobs
-    waits = Selection((JobRange(number),), states=frozenset({State.IDLE, State.HELD}))
-    causes = yield from reasons(visit.pool, visit.user, Ask(waits), visit.now)
+    causes: tuple[Why, ...] = ()
+    if first == 0 and not summary.clusters[0].tally.keys().isdisjoint(_STALLED):
+        stalled = Selection((JobRange(number),), states=_STALLED)
+        causes = (yield from reasons(visit.pool, visit.user, Ask(stalled), visit.now)).whys
     facts = {
-        "causes": [explain(cause) for cause in causes.whys],
+        "causes": [explain(cause) for cause in causes],
         "cluster": summary.clusters[0],
         "state": state,
         "states": list(State),

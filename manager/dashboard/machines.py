@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from manager.dashboard.census import Condition, list_members
 from manager.dashboard.rendering import Page
-from manager.dashboard.rooms import rooms_of, short_name
+from manager.dashboard.rooms import rooms_of
 from manager.dashboard.visit import Visit
 from manager.refusal import Refusal
 from manager.views import Steps
@@ -26,7 +26,6 @@ def machines(visit: Visit) -> Steps[Page]:
         "condition": condition,
         "chosen": name,
         "with_tiles": bool(name) or (conditions[condition] if condition else conditions.total()) <= _MOST_TILES,
-        "short_name": short_name,
     }
     return Page("machines", facts)
 

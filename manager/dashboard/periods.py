@@ -58,7 +58,7 @@ class Period(NamedTuple):
 
     @property
     def step(self) -> str:
-        return {Scale.DAY: "hour", Scale.WEEK: "3 hours", Scale.TERM: "day"}[self.scale]
+        return {Scale.DAY: "by the hour", Scale.WEEK: "by 3 hours", Scale.TERM: "by the day"}[self.scale]
 
     def bars(self) -> list[tuple[float, float]]:
         """When clocks change, one of them is an hour longer or shorter, or is missing."""

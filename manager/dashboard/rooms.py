@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from string import digits
 from typing import NamedTuple
 
 from manager.dashboard.census import Condition, Cpus, Member, cpus_of
@@ -16,9 +17,11 @@ class Room(NamedTuple):
     members: list[Member]
     conditions: Counter[Condition]
     cpus: Cpus
+    labels: dict[str, str]
+    """By machine."""
 
 
-def short_name(name: str) -> str:
+def _short(name: str) -> str:
     """Without the domain. An IP address stays whole."""
     first = name.partition(".")[0]
     return first if first and not first.isdigit() else name
@@ -36,8 +39,18 @@ def _stated(member: Member) -> str:
 
 def _stem(member: Member) -> str:
     """Machines are mostly numbered within their room."""
-    name = short_name(member.name)[:_LONGEST_NAME]
-    return stem.rstrip("-_.") if (stem := name.rstrip("0123456789")) != name else ""
+    name = _short(member.name)[:_LONGEST_NAME]
+    return stem.rstrip("-_.") if (stem := name.rstrip(digits)) != name else ""
+
+
+def _labels(members: list[Member]) -> dict[str, str]:
+    """Only the numbers, if the names differ in nothing else."""
+    labels = {member.name: _short(member.name) for member in members}
+    stems = {label.rstrip(digits) for label in labels.values()}
+    if len(labels) > 1 and len(stems) == 1 and stems.isdisjoint(labels.values()):
+        [stem] = stems
+        labels = {name: label.removeprefix(stem) for name, label in labels.items()}
+    return labels if len(set(labels.values())) == len(labels) else {name: name for name in labels}
 
 
 def rooms_of(members: list[Member]) -> Steps[list[Room]]:
@@ -53,7 +66,9 @@ def rooms_of(members: list[Member]) -> Steps[list[Room]]:
         name = stated or (stem if sharing[stem.casefold()] > 1 else ELSEWHERE)
         grouped[names.setdefault(name.casefold(), name)].append(member)
         yield
-    return [
-        Room(name, grouped[name], Counter(member.condition for member in grouped[name]), cpus_of(grouped[name]))
-        for name in sorted(grouped, key=lambda name: (name == ELSEWHERE, _in_order(name)))
-    ]
+    rooms = []
+    for name in sorted(grouped, key=lambda name: (name == ELSEWHERE, _in_order(name))):
+        here = grouped[name]
+        rooms.append(Room(name, here, Counter(member.condition for member in here), cpus_of(here), _labels(here)))
+        yield
+    return rooms

@@ -20,7 +20,7 @@ _LONGEST_FORM = 16 << 10
 
 def destination(text: str) -> str:
     """Where to go after signing in, which is never another site."""
-    return text if re.fullmatch(r"/([a-z][\w./?&=%+~-]{0,2000})?", text, re.ASCII) else "/"
+    return text if re.fullmatch(r"/([a-z?][!-~]{0,2000})?", text) else "/"
 
 
 def _cookie(request: web.Request) -> str:
@@ -49,7 +49,7 @@ class Sessions:
         return self._hub.store.identity.user_of_session(secret, time.time()) or ""
 
     def signed_in(self, request: web.Request) -> str:
-        if request.headers.get("Authorization"):
+        if request.headers.get("Authorization", "").startswith("Bearer "):
             return identify(request, Caller.USER, self._hub)
         if not (user := self.user_of(request)):
             raise Refusal(HTTPStatus.UNAUTHORIZED, "This needs a sign-in.")

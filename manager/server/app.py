@@ -66,7 +66,7 @@ async def serve(folder: Path, listener: socket.socket, config: Config, idle_limi
     door = Door(listener, authority.server_context(), lambda: certificate.context)
     stop = stop_signal()
     asyncio.get_running_loop().add_signal_handler(host().RELOAD_SIGNAL, reloading.reload, hub)
-    tasks = list(map(asyncio.create_task, (door.admit(runner.server), send_mail(hub, config), site.sampler.run())))
+    tasks = list(map(asyncio.create_task, (door.admit(runner.server), send_mail(hub), site.sampler.run())))
     while not (await asyncio.wait([stop], timeout=_TICK))[0]:
         hub.tick()
         if idle_limit is not None:
