@@ -8,7 +8,7 @@ clusters=
 submit() { # FOLDER COMMAND...
     said=$(cd "$1" && shift && "$@")
     echo "$1: $said"
-    clusters="$clusters $(echo "$said" | sed -n 's/.*cluster \([0-9]*\).*/\1/p')"
+    clusters="$clusters $(echo "$said" | sed -n 's/.* as [a-z]* \([0-9]*\).*/\1/p')"
 }
 
 submit . fallow submit uname-5.cmd
@@ -16,7 +16,7 @@ submit sweep fallow submit sweep.sub
 submit compiled fallow submit pi.sub
 submit retries fallow submit retries.sub
 submit self-saving fallow submit collatz.sub
-submit workflow condor_submit_dag -force diamond.dag
+submit workflow fallow dag --force diamond.dag
 make --silent python
 
 fallow wait $clusters

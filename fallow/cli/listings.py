@@ -150,6 +150,8 @@ def status(as_json: bool, usage: bool) -> None:
         for each, _ in machines:
             if isinstance(until := each["benched_until"], int):
                 tell(f"{each['name']} is benched until {words.date(until)}, because jobs fail on it at once.")
+            if each["drain_reason"]:
+                tell(one_line(f"{each['name']} takes no jobs: {each['drain_reason']}"))
     else:
         tell("No machine is in contact with the pool.")
 
@@ -157,6 +159,8 @@ def status(as_json: bool, usage: bool) -> None:
 def _machine(whole: ClassAd, *slots: ClassAd) -> dict[str, object]:
     if "BenchedUntil" in whole:
         state = "benched"
+    elif whole.get("Draining") is True:
+        state = "off" if whole.get("SwitchedOff") is True else "draining" if slots else "drained"
     elif slots:
         state = "paused" if all(slot.get("Activity") == "Suspended" for slot in slots) else "working"
     else:
@@ -171,6 +175,7 @@ def _machine(whole: ClassAd, *slots: ClassAd) -> dict[str, object]:
         "free_memory_mib": whole.get("Memory"),
         "idle_seconds": whole.get("KeyboardIdle"),
         "jobs": len(slots),
+        "drain_reason": whole.get("DrainReason"),
         "benched_until": whole.get("BenchedUntil"),
     }
 
