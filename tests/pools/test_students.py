@@ -19,7 +19,7 @@ from tests.lab import ALWAYS, EXAMPLES, needs, until
 @pytest.fixture(scope="module")
 def pool(shared_lab):
     shared_lab.start_manager()
-    shared_lab.agent("lab01", ALWAYS)
+    shared_lab.agent("lab01", ALWAYS + "JOB_RENICE_INCREMENT = 0\n")
     shared_lab.ada = shared_lab.student("ada")
     return shared_lab
 
