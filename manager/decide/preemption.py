@@ -25,11 +25,9 @@ from manager.decide.rules import Rules
 from manager.decide.victims import Plan, Planner
 from manager.decide.waiting import Kind, Waiting
 
-_PAUSE = 1.0
+_PAUSE, _PAUSE_PER_TRIAL = 1.0, 0.001
 _MOST_TRIALS = 2000
-"""Of a kind against a running job, in one search. One kind is always tried."""
-_MOST_PROMISES = 100
-"""In one search."""
+"""Of a kind against a running job, to find plans, and as many again to follow them. One kind is always tried."""
 
 
 class Eviction(NamedTuple):
@@ -94,12 +92,17 @@ class Preemption:
         machines = [each for each in self._fleet.machines.values() if each.can_make_room]
         machines = machines if self.policy else [each for each in machines if each.ranks_jobs]
         if machines:
-            yield from self._search(kinds, machines, placer, now)
+            cpus = self._fleet.cpus
+            dues = self._fleet.shares.dues(cpus, self._waiting.wanted(cpus)) if self.policy else {}
+            planner = Planner(self._fleet, self.policy, dues, self._ad_of, now.wall)
+            yield from self._follow(self._offers(kinds, machines, planner, placer, now), planner, now)
+            self._next_search = now.steady + max(_PAUSE, planner.trials * _PAUSE_PER_TRIAL)
 
-    def _search(self, kinds: list[Kind], machines: list[Machine], placer: Placer, now: Moment) -> Iterator[Eviction]:
-        cpus, shares = self._fleet.cpus, self._fleet.shares
-        dues = shares.dues(cpus, self._waiting.wanted(cpus)) if self.policy else {}
-        planner = Planner(self._fleet, self.policy, dues, self._ad_of, now.wall)
+    def _offers(
+        self, kinds: list[Kind], machines: list[Machine], planner: Planner, placer: Placer, now: Moment
+    ) -> dict[Kind, list[Plan]]:
+        """For the kinds that have gone longest without a search. Each list is a heap."""
+        shares = self._fleet.shares
         ranking = [machine for machine in machines if machine.ranks_jobs]
         most = max(_MOST_TRIALS // sum(len(machine.slots) for machine in machines), 1)
         promised = Counter(promise.kind for promise in self._promises)
@@ -110,7 +113,11 @@ class Preemption:
                 worth_trying = machines if planner.is_short(kind.owner, kind.cpus) else ranking
                 if plans := _plans(planner, kind, [each for each in worth_trying if placer.is_safe(kind, each)]):
                     offers[kind] = plans
-        for _ in range(_MOST_PROMISES):
+        return offers
+
+    def _follow(self, offers: dict[Kind, list[Plan]], planner: Planner, now: Moment) -> Iterator[Eviction]:
+        promised, enough = Counter(promise.kind for promise in self._promises), planner.trials + _MOST_TRIALS
+        while planner.trials < enough:
             if (found := self._choose(planner, offers)) is None:
                 return
             kind, plan = found

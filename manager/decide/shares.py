@@ -4,7 +4,8 @@ A user's real priority moves towards the number of CPUs that they are using, hal
 a closed form while the number stays the same, so an account is exact however seldom it is brought up to date.
 """
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -52,14 +53,17 @@ class _Account:
 class Shares:
     def __init__(self, records: Iterable[Record], half_life: float, factor: float, now: Moment) -> None:
         """Time for which the manager was not running ages past use, and is charged to nobody."""
-        self._half_life, self._factor = half_life, factor
         self._accounts = {each.user: _Account(now.steady - max(now.wall - each.at, 0.0), *each[2:]) for each in records}
         self._unsaved: set[str] = set()
-        self._loads: dict[str, float] = {}
+        self._loads: dict[str, float] = defaultdict(lambda: 0.5 * BEST_PRIORITY * self._factor)
+        self.load: Callable[[str], float] = self._loads.__getitem__
+        """The user with the least goes next. So CPUs go in inverse proportion to priority."""
+        self.reconfigure(half_life, factor)
         self.tick(now)
 
     def reconfigure(self, half_life: float, factor: float) -> None:
         self._half_life, self._factor = half_life, factor
+        self._loads.clear()
         for user, account in self._accounts.items():
             self._weigh(user, account)
 
@@ -73,10 +77,6 @@ class Shares:
 
     def promised(self, user: str) -> int:
         return account.promised if (account := self._accounts.get(user)) else 0
-
-    def load(self, user: str) -> float:
-        """The user with the least goes next. So CPUs go in inverse proportion to priority."""
-        return self._loads.get(user) or 0.5 * BEST_PRIORITY * self._factor
 
     def load_with(self, user: str, cpus: float) -> float:
         return self.load(user) + cpus * self.priority(user)
@@ -104,13 +104,14 @@ class Shares:
         return account
 
     def _weigh(self, user: str, account: _Account) -> None:
+        """The half CPU is Sainte-Laguë's rule, which favours neither large shares nor small ones."""
         self._loads[user] = (account.in_use + account.promised + 0.5) * account.real * (account.factor or self._factor)
 
     def tick(self, now: Moment) -> None:
         for user, account in self._accounts.items():
             if account.in_use > account.paused:
                 self._unsaved.add(user)
-            elif account.real == BEST_PRIORITY and user in self._loads:
+            elif account.real == BEST_PRIORITY:
                 continue
             account.advance(now, self._half_life)
             self._weigh(user, account)

@@ -56,6 +56,8 @@ class Planner:
         self._emptied: dict[Machine, Machine] = {}
         self._running: dict[Slot, tuple[ClassAd, float] | None] = {}
         self._losing: Counter[str] = Counter()
+        self.trials = 0
+        """Of a kind against a running job."""
         for machine in fleet.machines.values():
             for slot in machine.slots.values():
                 if slot.leaving_for is not None:
@@ -77,6 +79,7 @@ class Planner:
         return (self._held(user) + more - 0.5) * self._shares.priority(user)
 
     def plan(self, kind: Kind, machine: Machine, meter: Meter) -> Plan | None:
+        self.trials += len(machine.slots)
         if machine not in self._emptied:
             self._emptied[machine] = machine.emptied()
         if (need := fit(kind.ad, self._emptied[machine], self._now, meter)) is None:
@@ -119,7 +122,9 @@ class Planner:
         if not outranked and not (better and rank >= its_rank and self._is_allowed(kind, ad, slot.owner, meter)):
             return None
         unsaved = self._now - max(slot.began, slot.saved_at)
-        return Victim(slot, outranked, (its_rank, slot.claim.resources.cpus, -self._load(slot.owner, 0), unsaved))
+        # In steps, so that the work at stake decides between users who have about as much, and plans stay in order.
+        excess = int(math.log(max(self._load(slot.owner, 0), 1.0), _MARGIN))
+        return Victim(slot, outranked, (its_rank, slot.claim.resources.cpus, -excess, unsaved))
 
     def _look_at(self, machine: Machine, slot: Slot) -> tuple[ClassAd, float] | None:
         """The slot's ad and its job's rank, unless the job is still entitled to its time."""

@@ -17,7 +17,7 @@ def endpoints(hub: Hub) -> list[Endpoint]:
         return hub.pool.dispatch.standings(clock.now())
 
     def is_known(user: str) -> bool:
-        return hub.pool.dispatch.shares.knows(user)
+        return hub.pool.dispatch.shares.knows(user) or hub.store.identity.has_user(user)
 
     async def adjust(admin: str, change: Adjustment) -> Adjusted:
         if problem := change.problem():
