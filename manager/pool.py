@@ -64,13 +64,9 @@ class Pool:
         self._actions = Actions(store, self.queue, self.dispatch, self.deliveries)
         self._periodic = Periodic(store, self.queue, self.dispatch, self._actions, now)
         self.local_jobs = LocalJobs(store, self.queue, rules)
-        self.views = Views(store, self.queue, self.dispatch, self.deliveries)
+        self.views = Views(store, self.queue, self.dispatch, self.deliveries, self.is_admin)
         self.register = Register(store, self.dispatch.fleet)
         self.inquiries = Inquiries(store, self.dispatch.fleet, self.register, rules.mail)
-
-    @property
-    def _rules(self) -> Rules:
-        return self.rules
 
     def reconfigure(self, rules: Rules) -> None:
         self.rules = self.local_jobs.rules = rules

@@ -1,8 +1,10 @@
 """What people see of the queue and the history. Each view is a generator that pauses between steps."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from fallow.classad import ClassAd
 from fallow.errors import FallowError
@@ -25,10 +27,15 @@ _VANILLA = 5
 
 
 class Views:
-    def __init__(self, store: Store, queue: Queue, dispatch: Dispatch, deliveries: Deliveries) -> None:
+    def __init__(
+        self, store: Store, queue: Queue, dispatch: Dispatch, deliveries: Deliveries, is_admin: Callable[[str], bool]
+    ) -> None:
+        self._is_admin = is_admin
         self._store, self._queue, self._dispatch, self._deliveries = store, queue, dispatch, deliveries
 
     def search(self, user: str, selection: Selection) -> Search:
+        if selection.controlled and self._is_admin(user):
+            selection = replace(selection, everyone=True)
         return Search(self._store, self._queue, self._dispatch, user, selection)
 
     def slots(self, now: Moment) -> Steps[list[PackedAd]]:

@@ -130,6 +130,8 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     states: frozenset[State] = frozenset(State)
     lingering: bool = False
     """Also those that have completed, and that their `leave_in_queue` keeps on show."""
+    controlled: bool = False
+    """For an admin, this means `everyone`."""
 
 
 class Query(Struct, frozen=True):
