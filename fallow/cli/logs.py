@@ -31,7 +31,7 @@ def logs(job: str, follow: bool) -> int:
                 f"Job {first.id} keeps no output. Give its submit file `output = FILE` and `error = FILE`."
             )
         if jobs.first != jobs.last and first.ad and first.ad.values.get("TotalSubmitProcs") != 1:
-            tell(f"This is the first job of {jobs}, {first.id}.")
+            tell(f"Showing job {first.id}, the first of several.")
         for item in reader.follow() if follow else reader.glance():
             if isinstance(item, Output):
                 show(pool, first, item)

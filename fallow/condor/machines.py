@@ -141,9 +141,7 @@ def _reason(line: CommandLine) -> str:
 def _daemon(line: CommandLine, *choices: str) -> str | None:
     daemon = (line.last("daemon") or "").lower() or line.one_of(*choices)
     if daemon and daemon not in choices:
-        raise FallowError(
-            f"-daemon can be {' or '.join(choices)}. Fallow's own processes are left to the service manager."
-        )
+        raise FallowError(f"-daemon can be {' or '.join(choices)} here, and not {daemon}.")
     return daemon
 
 

@@ -94,12 +94,16 @@ class Hub:
             if link := self.links.get(machine):
                 link.send(messages)
                 if log.isEnabledFor(logging.DEBUG):
-                    log.debug("To machine %s: %s", machine, ", ".join(map(outline, messages)))
+                    log.debug("To %s: %s", self.name_of(machine), ", ".join(map(outline, messages)))
         while self.store.events.addressed:
             if wake := self._couriers.pop(self.store.events.addressed.pop(), None):
                 wake.set()
         if more:
             self._schedule()
+
+    def name_of(self, identity: str) -> str:
+        machine = self.pool.dispatch.fleet.machines.get(identity)
+        return machine.name if machine else identity
 
     def _settle(self, failure: Refusal | None) -> None:
         commit, self._commit = self._commit, None

@@ -131,7 +131,7 @@ class Machines:
         hub, now = self._hub, clock.now()
         for message in messages:
             if commands.isEnabledFor(logging.DEBUG):
-                commands.debug("From machine %s: %s", identity, outline(message))
+                commands.debug("From %s: %s", hub.name_of(identity), outline(message))
             if isinstance(message, Answer):
                 link.hear(message)
                 continue
