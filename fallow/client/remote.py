@@ -1,16 +1,21 @@
-"""Requests to the manager."""
+"""Requests to the manager.
+
+They go through `http.client`. Loading `requests` would double the start-up of a command, and each of its requests
+costs more than the manager's answer, which a DAG feels at every node.
+"""
 
 import hashlib
+import http.client
+import socket
+import ssl
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
-import requests
-from requests.adapters import HTTPAdapter
 
 from fallow.client.places import Login
 from fallow.errors import FallowError
@@ -18,9 +23,10 @@ from fallow.wire import api, tls
 from fallow.wire.api import Reply, Request, Route
 from fallow.wire.files import CHUNK
 
-_TIMEOUT = 10.0, 300.0
+_CONNECT_TIME, _ANSWER_TIME = 10.0, 300.0
 _SPARE_LASTS = 20.0
 """A router may drop a connection that has been quiet for longer, without a word to either end."""
+_HUNG_UP = (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError)
 
 
 class UnreachableError(FallowError):
@@ -33,96 +39,133 @@ class RefusedError(FallowError):
         self.status = status
 
 
-class _PoolTrust(HTTPAdapter):
+class _Connection(http.client.HTTPConnection):
     """Trusts the pool's authority and no other."""
 
-    def __init__(self, authority: str) -> None:
-        self._context = tls.trusting(authority)
-        super().__init__()
+    def __init__(self, login: Login, context: ssl.SSLContext) -> None:
+        super().__init__(login.address.host, login.address.port)
+        self._context = context
+        self.last_used = 0.0
 
-    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
-        super().init_poolmanager(*args, ssl_context=self._context, server_hostname=tls.MANAGER_NAME, **kwargs)
+    def connect(self) -> None:
+        with socket.create_connection((self.host, self.port), _CONNECT_TIME) as plain:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.sock = self._context.wrap_socket(plain, server_hostname=tls.MANAGER_NAME)
+        self.sock.settimeout(_ANSWER_TIME)
 
-    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
-        """The default would add the public authorities."""
+    @property
+    def is_sound(self) -> bool:
+        if self.sock is None or not 0 <= time.time() - self.last_used < _SPARE_LASTS:  # this clock counts sleep
+            return False
+        self.sock.settimeout(0)
+        try:
+            self.sock.recv(1)
+        except OSError as error:
+            return isinstance(error, ssl.SSLWantReadError)
+        finally:
+            self.sock.settimeout(_ANSWER_TIME)
+        return False
 
 
 class Remote:
-    """For one thread."""
+    """Threads may share one. Requests in quick succession share a TLS handshake."""
 
     def __init__(self, login: Login) -> None:
         self.login = login
-        self._session = requests.Session()
-        self._session.trust_env = False
-        self._session.mount("https://", _PoolTrust(login.authority))
-        self._session.headers["Authorization"] = f"Bearer {login.token}"
+        self._spare: deque[_Connection] = deque()
+        self._context = tls.trusting(login.authority)
 
     def close(self) -> None:
-        self._session.close()
+        with suppress(IndexError):
+            while True:
+                self._spare.pop().close()
+
+    __del__ = close
+
+    def _connection(self) -> _Connection:
+        with suppress(IndexError):
+            while not (connection := self._spare.pop()).is_sound:
+                connection.close()
+            return connection
+        return _Connection(self.login, self._context)
 
     @contextmanager
-    def _request(self, method: str, path: str, data: bytes | Iterable[bytes] | None) -> Iterator[requests.Response]:
-        url = f"https://{self.login.address}{path}"
+    def _on_the_line(self) -> Iterator[None]:
+        """Only around the network, so that the fault of a local file is not taken for the manager's."""
         try:
-            with self._session.request(method, url, data=data, timeout=_TIMEOUT, stream=True) as response:
-                if response.status_code >= HTTPStatus.BAD_REQUEST:
-                    raise RefusedError(response.status_code, response.text)
-                yield response
-        except requests.RequestException as error:
+            yield
+        except (OSError, UnicodeError, http.client.HTTPException) as error:
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise UnreachableError(
-                f"Cannot reach the pool's manager at {self.login.address}: {_first_cause(error)}. "
+                f"Cannot reach the pool's manager at {self.login.address}: {cause}. "
                 "Check the network, or ask the pool's admin."
             ) from error
+
+    @contextmanager
+    def _request(self, method: str, path: str, body: bytes | Iterable[bytes]) -> Iterator[http.client.HTTPResponse]:
+        """The caller reads all of the response."""
+        connection = self._connection()
+        try:
+            with self._on_the_line():
+                connection.putrequest(method, path, skip_accept_encoding=True)
+                connection.putheader("Authorization", f"Bearer {self.login.token}")
+                if isinstance(body, bytes):
+                    connection.putheader("Content-Length", str(len(body)))
+                else:
+                    connection.putheader("Transfer-Encoding", "chunked")
+                connection.endheaders()
+            for piece in [body] if isinstance(body, bytes) else _in_chunks(body):
+                with self._on_the_line():
+                    try:
+                        connection.send(piece)
+                    except _HUNG_UP:
+                        break  # the manager may have said why
+            with self._on_the_line():
+                response = connection.getresponse()
+                if response.status >= HTTPStatus.BAD_REQUEST:
+                    raise RefusedError(response.status, response.read().decode(errors="replace"))
+            yield response
+        except BaseException:
+            connection.close()
+            raise
+        connection.last_used = time.time()
+        self._spare.append(connection)
 
     def ask(self, route: Route[Request, Reply], request: Request) -> Reply:
         body = msgspec.msgpack.encode(request)
         if len(body) > route.limit:
             raise FallowError(f"This request takes {len(body):,} bytes, and the limit is {route.limit:,}. Split it up.")
-        with self._request("POST", route.path, body) as response:
-            try:
-                return msgspec.msgpack.decode(response.content, type=route.reply)
-            except msgspec.DecodeError as error:
-                raise FallowError(f"The manager's answer cannot be read ({error}). Upgrade Fallow here.") from error
+        with self._request("POST", route.path, body) as response, self._on_the_line():
+            answer = response.read()
+        try:
+            return msgspec.msgpack.decode(answer, type=route.reply)
+        except msgspec.DecodeError as error:
+            raise FallowError(f"The manager's answer cannot be read ({error}). Upgrade Fallow here.") from error
 
     def upload(self, cluster: int, digest: str, chunks: Iterable[bytes]) -> None:
-        with self._request("PUT", api.FILE_PATH.format(cluster=cluster, digest=digest), chunks):
-            pass
+        path = api.FILE_PATH.format(cluster=cluster, digest=digest)
+        with self._request("PUT", path, chunks) as response, self._on_the_line():
+            response.read()
 
     def download(self, cluster: int, digest: str, file: BinaryIO) -> None:
         hasher = hashlib.sha256()
-        with self._request("GET", api.FILE_PATH.format(cluster=cluster, digest=digest), None) as response:
-            for chunk in response.iter_content(CHUNK):
+        with self._request("GET", api.FILE_PATH.format(cluster=cluster, digest=digest), b"") as response:
+            while chunk := self._read_some(response):
                 hasher.update(chunk)
                 file.write(chunk)
         if hasher.hexdigest() != digest:
             raise FallowError("the manager's copy is damaged")
 
+    def _read_some(self, response: http.client.HTTPResponse) -> bytes:
+        with self._on_the_line():
+            if not (chunk := response.read(CHUNK)) and response.length:  # `read` takes a cut for the end
+                raise ConnectionResetError("the connection was cut")
+        return chunk
 
-class Remotes:
-    """Lends connections to threads, so that requests in quick succession share one TLS handshake."""
 
-    def __init__(self) -> None:
-        self._spare: deque[tuple[Remote, float]] = deque()
-
-    @contextmanager
-    def lend(self, login: Login) -> Iterator[Remote]:
-        remote = self._take(login)
-        try:
-            yield remote
-        except BaseException:
-            remote.close()
-            raise
-        self._spare.append((remote, time.time()))  # the wall clock counts a laptop's sleep
-
-    def _take(self, login: Login) -> Remote:
-        while True:
-            try:
-                remote, since = self._spare.pop()
-            except IndexError:
-                return Remote(login)
-            if remote.login == login and 0 <= time.time() - since < _SPARE_LASTS:
-                return remote
-            remote.close()
+def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    yield from (b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces if piece)
+    yield b"0\r\n\r\n"
 
 
 def is_passing(error: BaseException | None) -> bool:
@@ -132,9 +175,3 @@ def is_passing(error: BaseException | None) -> bool:
     if isinstance(error, RefusedError):
         return error.status >= HTTPStatus.INTERNAL_SERVER_ERROR or error.status == HTTPStatus.UNAUTHORIZED
     return error is not None
-
-
-def _first_cause(error: BaseException) -> str:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -5,7 +5,6 @@ import logging
 import math
 import os
 import secrets
-import select
 import signal
 import socket
 import sys
@@ -14,6 +13,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from msgspec import DecodeError, msgpack
 
@@ -26,7 +26,7 @@ from fallow.client.courier.local import LocalJobs
 from fallow.client.courier.records import Record, Records
 from fallow.client.courier.streaming import Streams
 from fallow.client.places import LOGIN, Login
-from fallow.client.remote import Remote, Remotes, is_passing
+from fallow.client.remote import Remote, is_passing
 from fallow.command import printable, run_command
 from fallow.errors import FallowError
 from fallow.host import host
@@ -40,6 +40,8 @@ _POLL_WAIT = 30.0
 _SIGN_OF_LIFE = 5.0
 _LOG_WAIT = 10.0
 _PROGRESS_EVERY = 0.1
+_REVIEW_EVERY = 0.5
+"""A DAG closes a cluster with every node."""
 
 
 class Courier:
@@ -54,8 +56,8 @@ class Courier:
         self._local_jobs = LocalJobs(folder, key, self._records, self._remote)
         self._has_charges = self._records.any()
         self._callers: set[socket.socket] = set()
-        self._watchers: set[socket.socket] = set()
-        self._remotes = Remotes()
+        self._watchers: set[threading.Event] = set()
+        self._for_callers: Remote | None = None
         self._keys_in_hand: set[str] = set()
         self._key_freed = threading.Condition()
         self._delivering = threading.Lock()
@@ -116,13 +118,14 @@ class Courier:
         self._records.prune(keeping=charges)
         self._streams.resume(charges)
         self._local_jobs.resume(charges)
-        poll, closed = api.Poll(self._key, wait=_POLL_WAIT), set[int]()
+        poll, closed, review_at = api.Poll(self._key, wait=_POLL_WAIT), set[int](), 0.0
         while True:
             delivery = remote.ask(api.POLL, poll)
             if poll.done:
                 self._deliverer.confirmed()
-            if closed:
+            if closed and time.monotonic() >= review_at:
                 self._review_charges(remote, closed)
+                closed, review_at = set(), time.monotonic() + _REVIEW_EVERY
             self._has_charges = self._has_charges or bool(delivery.entries)
             if delivery.entries:
                 with self._delivering:
@@ -133,10 +136,12 @@ class Courier:
                         self._local_jobs.hear(delivery.entries)
                     finally:
                         self._delivering_since = math.inf
-                self._wake_watchers()
-            closed = {entry.cluster for entry in delivery.entries if isinstance(entry.event, Closed)}
+                for watcher in tuple(self._watchers):
+                    watcher.set()
+            closed |= {entry.cluster for entry in delivery.entries if isinstance(entry.event, Closed)}
             done = delivery.entries[-1].sequence if delivery.entries else 0
-            poll = api.Poll(self._key, done, self._deliverer.journal.failed, 0 if closed else _POLL_WAIT)
+            wait = max(review_at - time.monotonic(), 0) if closed else _POLL_WAIT
+            poll = api.Poll(self._key, done, self._deliverer.journal.failed, wait)
 
     def _review_charges(self, remote: Remote, closed: set[int]) -> set[int]:
         """Forget the clusters that were closed, unless they have been fetched back since."""
@@ -154,13 +159,11 @@ class Courier:
                 self._nudge.set()
                 request = msgpack.decode(receive(stream), type=calling.Request)
                 if isinstance(request, calling.Watch):
-                    self._watchers.add(caller)
-                    self._wake_watchers()
-                    stream.read()
-                    return
-                with self._remotes.lend(self._login()) as remote:
-                    reply = self._answer(request, remote, caller)
-                send(caller, reply or calling.Done())
+                    self._tell_of_deliveries(caller)
+                login, remote = self._login(), self._for_callers
+                if remote is None or remote.login != login:
+                    remote = self._for_callers = Remote(login)
+                send(caller, self._answer(request, remote, caller) or calling.Done())
             except DecodeError:
                 send(
                     caller, Failed(f"The courier is older than this command. End process {os.getpid()}, and try again.")
@@ -168,14 +171,18 @@ class Courier:
             except (FallowError, OSError) as error:
                 send(caller, Failed(printable(str(error)), is_passing(error)))
             finally:
-                self._watchers.discard(caller)
                 self._callers.discard(caller)
 
-    def _wake_watchers(self) -> None:
-        for watcher in tuple(self._watchers):
-            with contextlib.suppress(OSError, ValueError):  # it has just hung up
-                if select.select([], [watcher], [], 0)[1]:
-                    watcher.send(b".")
+    def _tell_of_deliveries(self, caller: socket.socket) -> NoReturn:
+        """Until the caller has gone, which only a write shows."""
+        self._watchers.add(news := threading.Event())
+        try:
+            while True:
+                caller.sendall(b".")
+                news.wait(_SIGN_OF_LIFE)
+                news.clear()
+        finally:
+            self._watchers.remove(news)
 
     def _answer(self, request: calling.Request, remote: Remote, caller: socket.socket) -> Accepted | None:
         match request:
