@@ -35,7 +35,7 @@ class Submissions:
 
     def reserve(self, user: str, request: Reserve, now: float) -> Reservation:
         heading = self._store.clusters.reserve(user, request.key, courier_of(user, request.courier), now)
-        return Reservation(heading.id, committed=heading.phase != "reserved")
+        return Reservation(heading.id, committed=heading.phase != "reserved", takes_contents=True)
 
     def own(self, user: str, cluster: int) -> Heading:
         heading = self._store.clusters.heading(cluster)
@@ -58,6 +58,7 @@ class Submissions:
         heading = self.own(user, request.cluster)
         if heading.phase != "reserved":
             return
+        self._store.files.add(Holder(request.cluster), request.contents.values())
         cluster = QueuedCluster(self._checked(request), user, heading.courier, now, request.disk)
         self._store.clusters.open(cluster, request.inputs)
         ready, needs_trial = lifecycle.submit(now, held=False), request.trial

@@ -59,6 +59,8 @@ class Reserve(Struct, frozen=True):
 class Reservation(Struct, frozen=True):
     cluster: int
     committed: bool
+    takes_contents: bool = False
+    """Whether the commit may bring small files."""
 
 
 class Offer(Struct, frozen=True):
@@ -80,6 +82,8 @@ class Commit(Struct, frozen=True):
     """Run the first job that is not on hold, and hold the others until it has succeeded."""
     only: tuple[Count, ...] = ()
     """Like `held`, for the only jobs to queue. They keep their numbers, and the others never exist."""
+    contents: Contents = {}
+    """Small files, as in an offer."""
 
 
 class Courier(Struct, frozen=True):
@@ -98,6 +102,8 @@ class Poll(Struct, frozen=True):
     failed: dict[int, Text] = {}
     """Why the files of some of those entries could not be put in place."""
     wait: Annotated[float, Meta(ge=0, le=60)] = 0.0
+    seen: Count = 0
+    """The courier has the entries up to this one, and would rather wait for more."""
 
 
 class Delivery(Struct, frozen=True):

@@ -98,7 +98,7 @@ class People:
                 pool.deliveries.confirm(courier, poll, time.time())
             await hub.committed()
         delivery = hub.pool.deliveries.next_delivery(courier)
-        if not delivery.entries and poll.wait:
+        if poll.wait and (not delivery.entries or delivery.entries[-1].sequence <= poll.seen):
             try:
                 await hub.events_for(courier, poll.wait)
             except asyncio.CancelledError:
