@@ -11,6 +11,8 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from operator import attrgetter
 from typing import NamedTuple
 
 from fallow.classad import ClassAd, Expression
@@ -52,6 +54,8 @@ class Preemption:
         self._fleet, self._waiting, self._ad_of = fleet, waiting, ad_of
         self._promises: list[_Promise] = []
         self._next_search = 0.0
+        self._searched: dict[str, float] = {}
+        """When last, for each owner."""
         self.reconfigure(rules)
 
     def reconfigure(self, rules: Rules) -> None:
@@ -101,19 +105,29 @@ class Preemption:
     def _offers(
         self, kinds: list[Kind], machines: list[Machine], planner: Planner, placer: Placer, now: Moment
     ) -> dict[Kind, list[Plan]]:
-        """For the kinds that have gone longest without a search. Each list is a heap."""
-        shares = self._fleet.shares
+        """Each list is a heap."""
         ranking = [machine for machine in machines if machine.ranks_jobs]
-        most = max(_MOST_TRIALS // sum(len(machine.slots) for machine in machines), 1)
+        kinds = kinds if ranking else [kind for kind in kinds if planner.is_short(kind.owner, kind.cpus)]
         promised = Counter(promise.kind for promise in self._promises)
         offers: dict[Kind, list[Plan]] = {}
-        for kind in heapq.nsmallest(most, kinds, key=lambda it: (it.preempts_at, shares.load(it.owner), it.turn)):
-            kind.preempts_at = now.steady + self._interval
+        for kind in self._in_rotation(kinds, _MOST_TRIALS // len(machines) + 1):
+            kind.preempts_at, self._searched[kind.owner] = now.steady + self._interval, now.steady
             if kind.count(promised[kind]) > promised[kind]:
                 worth_trying = machines if planner.is_short(kind.owner, kind.cpus) else ranking
                 if plans := _plans(planner, kind, [each for each in worth_trying if placer.is_safe(kind, each)]):
                     offers[kind] = plans
+            if planner.trials >= _MOST_TRIALS:
+                break
         return offers
+
+    def _in_rotation(self, kinds: list[Kind], most: int) -> Iterator[Kind]:
+        """Owners take turns, so that one with thousands of kinds holds up no other. The longest untried go first."""
+        by_owner: dict[str, list[Kind]] = {}
+        for kind in kinds:
+            by_owner.setdefault(kind.owner, []).append(kind)
+        owners = sorted(by_owner, key=lambda owner: (self._searched.get(owner, 0.0), self._fleet.shares.load(owner)))
+        lines = [heapq.nsmallest(most, by_owner[owner], key=attrgetter("preempts_at", "turn")) for owner in owners]
+        return islice(filter(None, chain.from_iterable(zip_longest(*lines))), most)
 
     def _follow(self, offers: dict[Kind, list[Plan]], planner: Planner, now: Moment) -> Iterator[Eviction]:
         promised, enough = Counter(promise.kind for promise in self._promises), planner.trials + _MOST_TRIALS

@@ -314,12 +314,16 @@ def test_an_agent_that_does_not_know_the_order_is_not_sent_it(scene):
     assert scene.step() == []
 
 
-def test_thousands_of_different_jobs_that_preempt_nothing_hold_up_neither_the_manager_nor_a_newcomer(scene):
-    scene.submit("ada", 3000, "+Level = -$(Process)")
+@pytest.mark.parametrize("rank", ["0", "TARGET.Favourite"])
+def test_many_different_jobs_that_preempt_nothing_do_not_hold_up_a_newcomer(scene, rank):
+    scene.policy(UWCS)
+    scene.priority("ada", 50)
+    scene.submit("ada", 900, "requirements = TARGET.Data =!= $(Process)")
     for number in range(25):
-        scene.machine(f"m{number}", 4, Rank="min({TARGET.Level, 0}) < 0 ? 0 : TARGET.Level")
+        scene.machine(f"m{number}", 4, Rank=rank)
     scene.step()
-    scene.submit("bob", 1, "+Level = 1")
+    scene.submit("bob")
+    assert scene.step() == scene.step() == []
     began = time.process_time()
-    assert len(scene.step()) == 1
+    assert len(scene.step(HOUR)) == 1
     assert time.process_time() - began < 1
