@@ -30,32 +30,42 @@ def remedies(census: Census) -> Generator[None, None, tuple[Remedy, ...]]:
         return ()
     hopeless = all(entry.obstacle in _HOPELESS for entry in census.entries)
     machines = [entry.machine for entry in census.entries if entry.machine]
-    near: dict[tuple[Clause, ...], list[ClassAd]] = {}
-    for machine in machines:
-        if hopeless or _is_free(census, machine):
-            ad = vacant(machine).ad if hopeless else machine.ad
-            if (failed := census.failing(ad)) and _might_start(census, machine, failed):
-                near.setdefault(failed, []).append(ad)
+    near: dict[tuple[Clause, ...], list[tuple[Machine, ClassAd]]] = {}
+    for entry in census.entries:
+        if (machine := entry.machine) and (hopeless or _is_free(census, machine)):
+            ad = entry.empty if hopeless else machine.ad
+            near.setdefault(entry.failed if ad is entry.empty else census.failing(ad), []).append((machine, ad))
         yield
-    offers = [failed for failed in near if all(_can_change(clause, hopeless) for clause in failed)]
+    offers = [failed for failed in near if failed and all(_can_change(clause, hopeless) for clause in failed)]
     offers.sort(key=lambda failed: (sum(map(_cost, failed)), -len(near[failed])))
     found: dict[tuple[Clause, ...], Remedy] = {}
     for failed in islice(offers, _TRIED):
-        if len(found) < _OFFERED and not any(set(smaller) <= set(failed) for smaller in found):
-            remedy = yield from _tried(census, failed, _largest(near[failed], failed, census.now), machines)
+        if len(found) == _OFFERED or any(set(smaller) <= set(failed) for smaller in found):
+            continue
+        if (model := (yield from _model(census, failed, near[failed]))) is not None:
+            remedy = yield from _tried(census, failed, model, machines)
             if not census.is_spent and (remedy.fits if hopeless else remedy.free):
                 found[failed] = remedy
     return tuple(found.values())
 
 
+def _model(
+    census: Census, failed: tuple[Clause, ...], machines: list[tuple[Machine, ClassAd]]
+) -> Generator[None, None, ClassAd | None]:
+    """The largest of the machines, leaving out those whose START refuses the job for something that stays the same."""
+    changed = {clause.request.lower() for clause in failed if clause.request}
+    machines.sort(key=lambda each: [-_amount(each[1], clause, census.now) for clause in failed])
+    for machine, ad in machines:
+        if census.is_spent:
+            break
+        if changed & _read_by_start(ad) or any(census.starts(each.ad) for each in futures(machine)):
+            return ad
+        yield
+    return None
+
+
 def _is_free(census: Census, machine: Machine) -> bool:
     return machine.open and census.objection(machine) is Obstacle.NONE
-
-
-def _might_start(census: Census, machine: Machine, failed: tuple[Clause, ...]) -> bool:
-    """A machine whose START refuses the job is no model for a change, unless it may be refusing what changes."""
-    changed = {clause.request.lower() for clause in failed if clause.request}
-    return any(census.starts(each.ad) for each in futures(machine)) or bool(changed & _read_by_start(machine.ad))
 
 
 def _read_by_start(machine: ClassAd) -> set[str]:
@@ -78,10 +88,6 @@ def _cost(clause: Clause) -> int:
 def _amount(machine: ClassAd, clause: Clause, now: float) -> int:
     amount = machine.evaluate(clause.attribute or "", now=now)
     return amount if type(amount) is int and clause.request else 0
-
-
-def _largest(machines: list[ClassAd], failed: tuple[Clause, ...], now: float) -> ClassAd:
-    return max(machines, key=lambda machine: [_amount(machine, clause, now) for clause in failed])
 
 
 def _tried(

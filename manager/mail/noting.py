@@ -2,10 +2,13 @@
 
 import posixpath
 import shlex
+from weakref import WeakKeyDictionary
 
 from fallow.classad import ClassAd
 from fallow.command import printable
 from fallow.errors import FallowError
+from fallow.submit.commands import find
+from fallow.submit.template import Queue
 from manager.decide import addresses, notices
 from manager.decide.clusters import QueuedCluster
 from manager.decide.lifecycle import Change
@@ -21,10 +24,11 @@ _MOST_STRETCHES = 50
 _MOST_LETTERS = 30
 """Of one user. Further news shares a letter for each address, and at twice as many, one to the user."""
 _LONGEST_TEXT = 300
+_SAYS_NEVER: WeakKeyDictionary[QueuedCluster, bool] = WeakKeyDictionary()
 
 
 def note_change(store: Store, cluster: QueuedCluster, before: Run, change: Change) -> None:
-    if not (cluster.may_have(_WISH) and notices.may_be_news(before.job, change.job)):
+    if not (notices.may_be_news(before.job, change.job) and _may_want_mail(cluster)):
         return
     for place, (part, ad) in enumerate(cluster.parts(before.first, before.last, change.job, _READ), 1):
         last = before.last if place == _MOST_STRETCHES else part.stop - 1
@@ -33,6 +37,21 @@ def note_change(store: Store, cluster: QueuedCluster, before: Run, change: Chang
             _file(store, cluster, ad, _report(news, cluster, part.start, last, ad, change))
         if last == before.last:
             return
+
+
+def _may_want_mail(cluster: QueuedCluster) -> bool:
+    """Many files say `notification = never`, and their jobs should not each pay for an ad."""
+    if not cluster.may_have(_WISH):
+        return False
+    if cluster not in _SAYS_NEVER:
+        _SAYS_NEVER[cluster] = all(map(_says_never, cluster.jobs.template.queues))
+    return not (_SAYS_NEVER[cluster] and _WISH.isdisjoint(cluster.edited))
+
+
+def _says_never(queue: Queue) -> bool:
+    given = [*((name, "") for name in queue.variables), *((each.name, each.value) for each in queue.definitions)]
+    wishes = (value for name, value in given if (command := find(name)) and command.attribute.lower() in _WISH)
+    return all(value.strip().lower() == "never" for value in wishes)
 
 
 def _text(ad: ClassAd, name: str, longest: int) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from fallow.config import load
 from fallow.errors import FallowError
+from fallow.wire.api import Edit, JobRange, Selection
 from fallow.wire.jobs import Activity, Hold, HoldCode, Usage
 from fallow.wire.machine import Broke, Ended, Progress
 from manager.decide.addresses import Addressing
@@ -119,6 +120,16 @@ def test_each_notification_has_its_meaning(stage, office, fate, commands, news, 
         assert office.subjects() == [f"Job {job}.0 {news}"] * (wish in wishes)
         stage.act("remove", job)
         stage.evict("ash", attempt, 1)
+
+
+def test_a_wish_may_differ_between_jobs_and_be_edited(stage, office):
+    stage.submit("notification = never", "queue\nnotification = complete\nqueue")
+    stage.submit("", "queue notification in (never, complete)")
+    job = stage.submit("notification = never", "queue 2")
+    office.run(0, 0, 0, 0, 0)
+    stage.pool.edit("ada", Edit(Selection(), "JobNotification", "2"), [JobRange(job, 1, 1)], stage.now)
+    office.run(0)
+    assert office.subjects() == [f"Job {cluster}.1 succeeded" for cluster in (1, 2, 3)]
 
 
 def test_a_mail_has_the_jobs_statistics_and_says_if_the_results_are_waiting(stage, office):
