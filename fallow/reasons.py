@@ -174,6 +174,8 @@ def _wait(why: Why) -> str:
         return "matching has not reached it yet"
     if analysis and analysis.skipped > analysis.machines:
         return "its expressions cost too much to evaluate"
+    if why.job.deferred and analysis and analysis.count(Obstacle.NONE):
+        return "a machine that it passed up now looks safe, and it is tried again within half an hour"
     found = (words for obstacles, words in _WAITS if analysis and analysis.count(*obstacles))
     return next(found, "no machine has joined the pool")
 
@@ -186,7 +188,10 @@ def _machines(analysis: Analysis) -> Iterator[Section]:
         yield Section(f"{_count(analysis.skipped, 'machine')} went untried, because its expressions cost so much.")
     failed = [each for each in analysis.conditions if each.met_by < analysis.machines]
     if failed := sorted(failed, key=lambda each: each.met_by)[:_MOST_CONDITIONS]:
-        yield Section("Its requirements:", tuple(_condition(each, analysis.machines) for each in failed))
+        yield Section(
+            "Its requirements:",
+            tuple(_condition(each, analysis.machines) + _alone(each, analysis.machines) for each in failed),
+        )
 
 
 def _group(group: Group, analysis: Analysis) -> str:
@@ -207,8 +212,6 @@ def _condition(condition: Condition, machines: int) -> str:
     if condition.asked is not None:
         what = f"Its request for {_amount(name, condition.asked)}"
     words = f"{what} rules out {'all ' * (not condition.met_by and machines > 1)}{_count(ruled_out, 'machine')}"
-    if 0 < condition.only_obstacle < ruled_out:
-        words += f", {condition.only_obstacle:,} of them by itself"
     if "MY.FailedOn" in condition.clause:
         return f"It avoids {_count(ruled_out, 'machine')} on which it has failed, for up to an hour."
     if "MY.LastCheckpointPlatform" in condition.clause:
@@ -223,6 +226,11 @@ def _condition(condition: Condition, machines: int) -> str:
         return f"{words}, where {name} is {', '.join(_code(str(value)) for value in values)}."
     guess = f" Did you mean `{condition.guess}`?" if condition.guess else ""
     return f"{words}, where {name[:_LONGEST_CLAUSE]} has no value.{guess}" if name else f"{words}."
+
+
+def _alone(condition: Condition, machines: int) -> str:
+    is_telling = 0 < condition.only_obstacle < machines - condition.met_by
+    return f" No other clause is in the way on {condition.only_obstacle:,} of them." * is_telling
 
 
 def _line(line: Line) -> Iterator[Section]:

@@ -25,7 +25,7 @@ _SHORT = 1800
 
 class Inquiries:
     def __init__(self, store: Store, fleet: Fleet, register: Register, mail: Addressing) -> None:
-        self._store, self._fleet, self._register, self.mail = store, fleet, register, mail
+        self._store, self._fleet, self._register, self._mail = store, fleet, register, mail
 
     def answer(self, user: str, question: Question, now: Moment) -> Steps[Answer]:
         machines = list(self._register.ads().values())
@@ -51,7 +51,7 @@ class Inquiries:
 
     def _mail_refusal(self, user: str, notify_user: str) -> str | None:
         try:
-            self.mail.recipients(user, notify_user)
+            self._mail.recipients(user, notify_user)
         except FallowError as error:
             return str(error)
         return None

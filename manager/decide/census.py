@@ -94,6 +94,8 @@ class Census:
             return Entry(machine, empty.ad, failed, Obstacle.REQUIREMENTS)
         if machine.available and self.fits(self.job, empty):
             return Entry(machine, empty.ad, (), _withdrawn(machine) or self._occupied(machine))
+        if machine.available and self.starts(empty.ad):  # all that is left is a request that makes no sense
+            return Entry(machine, empty.ad, (), Obstacle.REQUIREMENTS)
         kept = Obstacle.SET_ASIDE if machine.ad.evaluate("OwnerAllowsStart", now=0) is False else Obstacle.OWNER
         for later in futures(machine):
             if self.starts(later.ad):

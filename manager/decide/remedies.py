@@ -5,7 +5,7 @@ from itertools import islice
 
 from fallow.classad import ClassAd, Expression, parse, unparse
 from fallow.wire.why import Amendment, Obstacle, Remedy
-from manager.decide.census import Census, futures, vacant
+from manager.decide.census import Census, futures
 from manager.decide.clusters import reach, read_by
 from manager.decide.conditions import Clause
 from manager.decide.fleet import Machine

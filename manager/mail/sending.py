@@ -23,7 +23,7 @@ _LOOK_EVERY = 1.0
 _LONGEST_PAUSE = 300.0
 
 
-async def send_mail(hub: Hub, _: Config | None = None) -> None:
+async def send_mail(hub: Hub) -> None:
     """Until it is cancelled."""
     outbox, backoff, complaint = Outbox(hub.store), Backoff(_LOOK_EVERY, _LONGEST_PAUSE, 2), ""
     while True:

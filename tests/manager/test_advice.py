@@ -56,6 +56,11 @@ def test_what_no_machine_has_is_named(stage, commands, words):
     assert words in advice(stage, commands)["no-machine"]
 
 
+def test_a_local_job_gets_no_advice_about_machines(stage):
+    stage.connect("ash")
+    assert advice(stage, "universe = local\nrequest_memory = 8GB\nexpected_runtime = 30h") == {}
+
+
 def test_the_one_row_of_a_sweep_that_asks_too_much_is_found(stage):
     stage.connect("ash")
     rows = " ".join(map(str, [*range(100, 140), 9000, 200]))

@@ -122,6 +122,11 @@ def test_a_change_that_start_would_still_refuse_is_not_offered(stage):
     assert not found(stage, stuck(stage, "request_memory = 8GB")).analysis.remedies
 
 
+def test_a_request_that_makes_no_sense_is_not_blamed_on_an_owner(stage):
+    join(stage, "ash")
+    assert "no machine meets its requirements" in said(stage, stuck(stage, "+RequestMemory = -5"))
+
+
 def test_a_job_for_another_system_is_told_what_there_is(stage):
     join(stage, "ash", OpSys='"WINDOWS"')
     assert 'Requiring `TARGET.OpSys == "WINDOWS"`, if the program' in said(stage, stuck(stage, ""))
