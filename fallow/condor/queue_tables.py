@@ -60,9 +60,9 @@ def batches(summary: Summary, limit: int | None) -> list[str]:
 
 
 def _counts(members: list[ClusterView], lineages: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
-    """A DAG's DONE and TOTAL count its nodes, and its other columns their jobs."""
-    tops = [member for member in members if len(lineages[member.cluster]) == 1]
-    progress = [member.nodes or (member.left, member.size) for member in tops]
+    """A DAG's DONE and TOTAL count its nodes and those of the DAGs running in it, and its other columns their jobs."""
+    counted = [member for member in members if member.nodes or len(lineages[member.cluster]) == 1]
+    progress = [member.nodes or (member.left, member.size) for member in counted]
     jobs = [member for member in members if not member.nodes]
     tally, suspended = tally_of(jobs), sum(member.suspended for member in jobs)
     return (
@@ -107,7 +107,7 @@ def job_lines(
 
 def _node_name(job: JobView, lineages: dict[int, tuple[int, ...]]) -> str:
     depth = len(lineages.get(job.cluster, ()))
-    return f"{'  ' * (depth - 2)} |-{job.node}" if job.node and depth > 1 else job.node or job.owner
+    return f"{' ' * (depth - 2)} |-{job.node}" if job.node and depth > 1 else job.node or job.owner
 
 
 def _details(job: JobView, only: str | None, clock: str | None) -> str:
@@ -125,7 +125,7 @@ def _details(job: JobView, only: str | None, clock: str | None) -> str:
         seconds = time.time() - number(ad, "JobCurrentStartDate") if job.activity else 0
     times = f"{date(job.submitted)} {elapsed(seconds)}"
     if only == "run":
-        return f"{times} {job.slot or 'local'}"
+        return f"{times} {job.slot}"
     letter, size = _LETTERS[int(number(ad, "JobStatus"))], number(ad, "ImageSize") / 1024
     command = command_line(job, posixpath.basename(job.command[0]))
     return f"{times} {letter}  {number(ad, 'JobPrio'):<3.0f} {size:4.1f} {command}"

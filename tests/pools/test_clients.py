@@ -16,7 +16,7 @@ PRIMES_BELOW_100_000 = 9592
 
 
 def drive(lab, client):
-    """What the client printed, the state of each of its jobs once all have left the queue, and the computer that it ran on."""
+    """What the client printed, the state in which each of its jobs left the queue, and the computer that it ran on."""
     ada = lab.computer("ada")
     emptied = 'while [ "$(condor_q -af ProcId)" ]; do sleep 0.1; done'
     steps = f'"$0" "$1" > result && {emptied} && condor_history -af JobStatus > history'

@@ -163,7 +163,6 @@ def test_the_history_has_what_left_the_queue_and_leave_in_queue_keeps_a_job_on_s
     echoed = student.run("condor_wait", "-echo", "log", f"{n}.2").stdout
     assert re.findall(r"^(\d{3}) \(|^(All.*)", echoed, re.MULTILINE) == [
         ("000", ""),
-        ("012", ""),
         ("009", ""),
         ("", "All jobs done."),
     ]

@@ -16,7 +16,7 @@ COMMANDS = {each.name: each for module in MODULES for each in vars(module).value
 
 
 def flag_for(command, word):
-    return COMMANDS[command].parse([word, "x", "x"]).flags[0].name
+    return COMMANDS[command].parse([word, "x", "x", "x"]).flags[0].name
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ SUMMARY = Summary("ada", CLUSTERS, {})
 def test_a_dag_is_one_batch_that_nobody_elses_job_can_join():
     assert queue_tables.batches(SUMMARY, None) == [
         "OWNER BATCH_NAME    SUBMITTED   DONE   RUN    IDLE  TOTAL JOB_IDS",
-        "ada   DAG: 1      12/25 12:00      2      1      1      6 4.0 ... 5.0",
+        "ada   DAG: 1      12/25 12:00      2      1      1     15 4.0 ... 5.0",
         "ada   ID: 2       12/25 12:00      _      _      1      1 2.0",
         "bo    ID: 6       12/25 12:00      _      _      1      1 6.0",
     ]
@@ -47,7 +47,7 @@ def test_nodes_are_listed_below_their_dag():
         " ID      OWNER/NODENAME      SUBMITTED     RUN_TIME ST PRI SIZE CMD",
         f"   1.0   ada               {rest}",
         f"   3.0    |-inner          {rest}",
-        f"   5.0      |-B            {rest}",
+        f"   5.0     |-B             {rest}",
         f"   4.0    |-A              {rest}",
         f"   2.0   ada               {rest}",
     ]
