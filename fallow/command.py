@@ -41,6 +41,9 @@ def run_command(body: Callable[[], int], prefix: str) -> int:
     except (FallowError, OSError) as error:
         tell(f"{prefix}: {error}")
         return 1
+    except UnicodeEncodeError as error:  # a word from a terminal or a file name in another encoding, on its way out
+        tell(f"{prefix}: {error.object[:200]!r} is not UTF-8 text. Write it in UTF-8, or rename what it names.")
+        return 1
     except KeyboardInterrupt:
         return 130
     return status

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from fallow.client.naming import selection_of
 from fallow.client.pool import Pool
 from fallow.command import one_line, tell
@@ -118,7 +116,7 @@ def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
     if line.has("all") and line.words:
         raise FallowError("-all cannot be used together with jobs or users.")
     if constraint := (named := jobs_of(line)).constraint:
-        yield replace(named, everyone=True), f" matching constraint {constraint}"
+        yield named, f" matching constraint {constraint}"
         return
     for word in dict.fromkeys(line.words):
         selection = selection_of([word])
@@ -127,7 +125,7 @@ def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
         else:
             yield selection, f" in cluster {selection.jobs[0]}" if selection.jobs[0].whole else None
     if line.has("all"):
-        yield Selection(everyone=True), ""
+        yield named, ""
 
 
 def _totals(effect: Effect, *, single: bool) -> str:

@@ -65,6 +65,7 @@ def _qedit(line: CommandLine) -> int:
     for name, value in pairs:  # so that a mistake in a later one leaves the earlier ones unset
         pool.ask(api.EDIT, Edit(_NO_JOBS, name, value))
     read = {reference.name for reference in parse(selection.constraint or "true").references}
+    pairs.sort(key=lambda pair: pair[0].lower() in read)
     if any(name.lower() in read for name, _ in pairs[:-1]):
         selection = _pinned(pool, selection)
     for name, value in pairs:
@@ -85,7 +86,7 @@ def _restriction(line: CommandLine) -> tuple[Selection, Sequence[str]]:
         owners.append(words.pop(0))
     named = selection_of(ids)
     if not named.jobs:
-        return Selection((), tuple(owners), True, constraint_of(line), IN_QUEUE), words
+        return Selection(owners=tuple(owners), constraint=constraint_of(line), states=IN_QUEUE, controlled=True), words
     owned = [f"member(Owner, {unparse(owners)})"] * bool(owners)
     return replace(named, constraint=constraint_of(line, *owned), states=IN_QUEUE), words
 
@@ -117,9 +118,10 @@ def _pinned(pool: Pool, selection: Selection) -> Selection:
 
 
 def _count(pool: Pool, selection: Selection) -> Effect:
-    summary = pool.ask(api.SUMMARY, selection)
-    sizes = [(cluster.owner == summary.user, sum(cluster.tally.values())) for cluster in summary.clusters]
-    return Effect(sum(size for own, size in sizes if own), {}, sum(size for own, size in sizes if not own))
+    allowed = {each.cluster for each in pool.ask(api.SUMMARY, Selection(states=IN_QUEUE, controlled=True)).clusters}
+    sizes = {each.cluster: sum(each.tally.values()) for each in pool.ask(api.SUMMARY, selection).clusters}
+    changed = sum(size for cluster, size in sizes.items() if cluster in allowed)
+    return Effect(changed, {}, sum(sizes.values()) - changed)
 
 
 def _why_not(effect: Effect) -> str:
@@ -135,7 +137,7 @@ def _prio(line: CommandLine) -> int:
     if not re.fullmatch(r"[-+]?[0-9]{1,9}", amounts[0]):
         raise FallowError(f"A priority is a whole number of up to nine digits, not {amounts[0]!r}.")
     targets = {word: selection_of([word]) for word in line.words if word not in steps}
-    if not (targets := {"any job": Selection(everyone=True)} if line.has("all") else targets):
+    if not (targets := {"any job": Selection(controlled=True)} if line.has("all") else targets):
         raise FallowError("You did not specify any jobs. Name a cluster, a job or a user, or give -a.")
     pool, status = pool_of(line), 0
     for word, selection in targets.items():

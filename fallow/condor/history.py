@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import islice
 
 from msgspec.structs import replace
 
-from fallow.classad import is_true
+from fallow.classad import Expression, is_true
 from fallow.client.naming import job_range, names_jobs
 from fallow.client.pool import Pool
 from fallow.condor import printing
@@ -42,16 +42,18 @@ def main() -> int:
 
 
 def _run(line: CommandLine) -> int:
-    after, since = line.count("completedsince"), line.last("since")
-    selection = jobs_of(line, *([] if after is None else [f"EnteredCurrentStatus > {after}"]))
-    selection = replace(selection, everyone=True, states=_ENDED)
-    wants_ads, limit = printing.wants_ads(line), printing.limit_of(line, "match")
-    query = Query(selection, not line.has("forwards"), ads=wants_ads, attributes=printing.attributes_of(line))
-    pool = pool_of(line)
+    wants_ads, limit, pool = printing.wants_ads(line), printing.limit_of(line, "match"), pool_of(line)
+    since, after = line.last("since"), float(line.count("completedsince") or 0)
+    if since is not None and names_jobs(since):
+        since, after = None, max(after, _end_of(pool, since))
+    selection = jobs_of(line, *[f"EnteredCurrentStatus >= {int(after)}"] * bool(after))
+    query = Query(replace(selection, everyone=True, states=_ENDED), newest_first=not line.has("forwards"))
     if since is None and not line.has("scanlimit"):
-        jobs = pool.jobs(query, limit)
+        query = replace(query, ads=wants_ads, attributes=printing.attributes_of(line))
+        found = pool.jobs(query, None if after else limit)
     else:
-        jobs = islice(_scan(pool, replace(query, ads=True, attributes=()), since, line.count("scanlimit")), limit)
+        found = _scan(pool, query, expression(since or "false"), line.count("scanlimit"))
+    jobs = islice((job for job in found if job.since > after), limit)
     if wants_ads:
         printing.print_ads(line, map(ad_of, jobs), always_framed=True)
     else:
@@ -59,18 +61,20 @@ def _run(line: CommandLine) -> int:
     return 0
 
 
-def _scan(pool: Pool, query: Query, since: str | None, most: int | None) -> Iterable[JobView]:
+def _end_of(pool: Pool, word: str) -> float:
+    """Of a cluster, that of its job with the highest number, where a listing would first meet it."""
+    jobs = pool.jobs(Query(Selection((job_range(word),), states=_ENDED), newest_first=True), 1)
+    return next((job.since for job in jobs), 0.0)
+
+
+def _scan(pool: Pool, query: Query, stop: Expression, most: int | None) -> Iterator[JobView]:
     """Where to stop does not depend on the constraint, so that is tested here."""
     constraint = expression(query.selection.constraint or "true")
-    jobs: Iterable[JobView] = pool.jobs(replace(query, selection=replace(query.selection, constraint=None)), most)
-    if since is not None and names_jobs(since):
-        ends = [job.since for job in pool.jobs(Query(Selection((job_range(since),), states=_ENDED)))]
-        last = max(ends, default=0.0)
-        jobs = (job for job in jobs if job.since > last)
-    elif since is not None:
-        stop = expression(since)
-        jobs = takewhile(lambda job: not is_true(stop.evaluate(ad_of(job))), jobs)
-    return (job for job in jobs if is_true(constraint.evaluate(ad_of(job))))
+    for job in pool.jobs(replace(query, selection=replace(query.selection, constraint=None), ads=True), most):
+        if is_true(stop.evaluate(ad := ad_of(job))):
+            return
+        if is_true(constraint.evaluate(ad)):
+            yield job
 
 
 def _listing(jobs: Iterable[JobView]) -> Iterator[str]:

@@ -21,7 +21,7 @@ _STATE_FLAGS = {"run": {State.RUNNING, State.FINISHED}, "hold": {State.HELD}, "i
 _COMMAND = Command(
     "condor_q",
     "[CLUSTER | CLUSTER.PROC | USER]...",
-    "Show your jobs in the queue, or those named.",
+    "Show your jobs in the queue, or those named. An admin of the pool sees everyone's.",
     (
         Flag("allusers", 2, "everyone's jobs", aliases=("all-u|sers",)),
         Flag("submitter", 1, "this user's jobs", ("USER",)),
@@ -86,7 +86,7 @@ def _run(line: CommandLine) -> int:
         if only in ("run", "idle") and not batched:
             return 0
         print()
-    _print_totals(summary, own=selection == Selection(states=IN_QUEUE, lingering=True))
+    _print_totals(summary, own=selection == Selection(states=IN_QUEUE, lingering=True, controlled=True))
     return 0
 
 

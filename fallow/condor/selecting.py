@@ -1,5 +1,6 @@
 """The words and flags by which the condor_* commands pick a pool, jobs and slots."""
 
+import time
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -7,11 +8,12 @@ from msgspec.structs import replace
 from fallow.classad import ClassAd, ClassAdSyntaxError, Expression, parse
 from fallow.client.naming import selection_of
 from fallow.client.pool import Pool, find_pool
+from fallow.command import tell
 from fallow.condor.flags import CommandLine, Flag
 from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.ads import unpack
-from fallow.wire.api import JobView, Selection
+from fallow.wire.api import JobView, Reply, Request, Route, Selection
 
 CONSTRAINT = Flag("constraint", 1, "only those for which this is true", ("EXPRESSION",))
 POOL = Flag("pool", 1, "fail unless this is the manager of the pool that you are logged in to", ("HOST[:PORT]",))
@@ -20,14 +22,17 @@ DEBUG = Flag("debug", 2, "show the requests to the manager on standard error")
 QUEUE_FLAGS = (NAME, POOL, DEBUG)
 
 
-def pool_of(line: CommandLine, *, submitting: bool = False) -> Pool:
-    if line.has("debug"):
-        import logging
+class _Traced(Pool):
+    def ask(self, route: Route[Request, Reply], request: Request) -> Reply:
+        tell(f"{time.strftime('%X')} {self.login.user} asks {self.login.address}{route.path}: {request}")
+        return super().ask(route, request)
 
-        logging.basicConfig(level=logging.DEBUG, format="%(asctime)s %(message)s")
-    if (host := line.last("pool")) is None:
-        return find_pool(submitting=submitting)
-    pool = find_pool(submitting=submitting, start=False)
+
+def pool_of(line: CommandLine, *, submitting: bool = False) -> Pool:
+    host = line.last("pool")
+    pool = find_pool(submitting=submitting, start=not host)
+    if line.has("debug"):
+        pool = _Traced(pool.login, pool.courier, pool.kind, pool.local)
     if (address := pool.login.address.moved_to(host)) != pool.login.address:
         # It may be another name of the same manager. No other has its certificate, so no other is sent the token.
         try:
@@ -52,8 +57,8 @@ def constraint_of(line: CommandLine, *more: str) -> str | None:
 
 
 def jobs_of(line: CommandLine, *more: str) -> Selection:
-    """The jobs and users that the words name, narrowed by the constraints."""
-    return replace(selection_of(line.words), constraint=constraint_of(line, *more))
+    """The jobs and users that the words name, narrowed by the constraints. With no words, an admin gets everyone's."""
+    return replace(selection_of(line.words), constraint=constraint_of(line, *more), controlled=True)
 
 
 def ad_of(job: JobView) -> ClassAd:

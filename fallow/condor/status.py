@@ -43,7 +43,7 @@ _COMMAND = Command(
 )
 _FILTERS = {
     "available": 'State == "Unclaimed" && Cpus > 0',
-    "claimed": 'State == "Claimed"',
+    "claimed": 'State == "Claimed" || member("Claimed", ChildState)',
     "gpus": "TotalGPUs > 0",
 }
 _MASTER_ATTRIBUTES = (

@@ -15,7 +15,7 @@ from tests.lab import ALWAYS, until
 
 @pytest.fixture(scope="module")
 def pool(shared_lab):
-    shared_lab.start_manager("MAX_JOBS_PER_SUBMISSION = 2000000\n")
+    shared_lab.start_manager("MAX_JOBS_PER_SUBMISSION = 2000000\nQUEUE_SUPER_USERS = admin\n")
     shared_lab.agent("lab01.example.org", ALWAYS + "MEMORY = 24102\n")
     shared_lab.user = shared_lab.student("student")
     return shared_lab
@@ -106,10 +106,30 @@ def test_machines_and_the_pool_are_found_by_name(pool, student):
         ("condor_config_val -name lab01 -startd START NUM_CPUS", 0, "true\n2\n"),
         (f"condor_q -name submit.example.org -pool localhost:{pool.port} -af Owner", 0, ""),
     )
+    assert f"student asks 127.0.0.1:{pool.port}/v1/slots" in student.run("condor_status", "-debug").stderr
+    assert "is not UTF-8 text" in student.run("condor_q", os.fsdecode(b"caf\xe9"), status=1).stderr
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         refusal = said(student, f"condor_rm -all -pool 127.0.0.1:{closed.getsockname()[1]}", 1)
     assert "does not answer as the manager of your pool" in refusal
+
+
+def test_an_admin_sees_and_steers_everyones_jobs_and_a_student_only_their_own(pool, student):
+    admin = pool.student("admin")
+    own, other = (each.submit("", "hold = true") for each in (admin, student))
+    forbidden = f"Couldn't set the priority of {own}: only a job's owner and the pool's admins may change it.\n"
+    answers(
+        student,
+        ("condor_q -af Owner", 0, "student\n"),
+        (f"condor_prio +1 {own}", 1, forbidden),
+        ("condor_qedit -constraint true A 1", 0, 'Set attribute "A" for 1 matching jobs.\n'),
+    )
+    answers(
+        admin,
+        ("condor_q -af Owner A", 0, "admin undefined\nstudent 1\n"),
+        (f"condor_qedit -dry-run {other} A 2", 0, 'Can Set attribute "A" for 1 matching jobs.\n'),
+        ("condor_rm -all && condor_q -allusers -af Owner", 0, "All jobs have been marked for removal\n"),
+    )
 
 
 def test_jobs_are_edited_and_then_run(student):
@@ -127,7 +147,7 @@ def test_jobs_are_edited_and_then_run(student):
             1,
             'ERROR: Failed to set attribute "Lost": no job in the queue matches.\n',
         ),
-        ("condor_qedit -const 'ProcId != 1 && A =!= 1' A=1 B -2", 0, done("A", 2) + done("B", 2)),
+        ("condor_qedit -const 'ProcId != 1 && A =?= B' A=1 B -2", 0, done("A", 2) + done("B", 2)),
         ("condor_q -af JobPrio Lost B", 0, "5 undefined -2\n0 undefined undefined\n7 undefined -2\n"),
         ("condor_qedit student RequestMemory 100", 0, done("RequestMemory", 3)),
     )
