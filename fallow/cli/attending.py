@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import shlex
 import shutil
 import signal
 import sys
@@ -14,10 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from fallow import storage
-from fallow.cli import waiting, words
+from fallow.cli import hints, waiting, words
 from fallow.cli.progress import ProgressBar, progress_bar
 from fallow.cli.submit import send
-from fallow.client import following, luggage, wrapping
+from fallow.client import following, wrapping
 from fallow.client.advising import Adviser
 from fallow.client.courier.records import KEPT_FOR
 from fallow.client.pool import Pool, courier_folder
@@ -28,12 +27,11 @@ from fallow.errors import FallowError
 from fallow.submit import Cluster, JobSpec
 from fallow.wire import api
 from fallow.wire.api import JobRange, JobView, Query, Selection
-from fallow.wire.jobs import HoldCode, State
+from fallow.wire.jobs import Hold, HoldCode, State
 
 DID_NOT_END, CANNOT_START, NOT_FOUND = 125, 126, 127
 """As `env` and `timeout` have them."""
 _EXITED = frozenset({State.SUCCEEDED, State.FAILED})
-_HINTS = 3
 
 
 def passing_folder() -> str:
@@ -123,43 +121,48 @@ def attend(pool: Pool, jobs: Cluster) -> int:
 def _attend_one(pool: Pool, jobs: Cluster) -> int:
     job = _follow(pool, jobs.id)
     if job.hold:
-        tell(one_line(f"Job {job.id} was held: {job.hold.reason}"))
-        if job.saved_at or job.hold.code in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD, HoldCode.OUTPUT):
-            tell(f"It stays in the queue: `fallow release {job.id}` lets it go on, and `fallow rm {job.id}` drops it.")
-            return DID_NOT_END
-        _remove(pool, jobs, "fallow run has reported the hold")
-        if job.hold.code != HoldCode.CANNOT_START:
-            return DID_NOT_END
-        _hint(jobs, 0)
-        return NOT_FOUND if job.hold.subcode == errno.ENOENT else CANNOT_START
-    _clear_away(jobs.spec(0))
+        return _report_hold(pool, jobs, job, job.hold)
     if job.state is State.REMOVED or job.exit is None:
         tell(f"Job {job.id} was removed.")
+        status = DID_NOT_END
+    else:
+        if job.exit.by_signal:
+            tell(f"Job {job.id} {job.exit}.")
+        if not job.exit.succeeded:
+            hints.give(jobs, job)
+        status = job.exit.number + 128 * job.exit.by_signal
+    _clear_away(jobs.spec(0))
+    return status
+
+
+def _report_hold(pool: Pool, jobs: Cluster, job: JobView, hold: Hold) -> int:
+    tell(one_line(f"Job {job.id} was held: {hold.reason}"))
+    hints.give(jobs, job)
+    if job.saved_at or hold.code in (HoldCode.USER, HoldCode.SUBMITTED_ON_HOLD, HoldCode.OUTPUT):
+        tell(f"It stays in the queue: `fallow release {job.id}` lets it go on, and `fallow rm {job.id}` drops it.")
+    else:
+        _remove(pool, jobs, "fallow run has reported the hold")
+    if hold.code != HoldCode.CANNOT_START:
         return DID_NOT_END
-    if job.exit.by_signal:
-        tell(f"Job {job.id} {job.exit}.")
-    if not job.exit.succeeded:
-        _hint(jobs, 0)
-    return job.exit.number + 128 * job.exit.by_signal
+    return NOT_FOUND if hold.subcode == errno.ENOENT else CANNOT_START
 
 
 def _follow(pool: Pool, cluster: int) -> JobView:
     """Until the job is held or has left the queue."""
-    job: JobView | None = None
-    with contextlib.ExitStack() as while_idle:
-        for news in following.follow(pool, cluster, 0):
+    reader = following.Reader(pool, JobRange(cluster))
+    job = reader.job
+    with contextlib.closing(reader), contextlib.ExitStack() as while_idle:
+        for news in reader.follow():
             if not isinstance(news, JobView):
-                assert job is not None
                 following.show(pool, job, news)
                 continue
             while_idle.close()
             if news.state is State.IDLE:
                 while_idle.enter_context(_explaining(pool, cluster))
-            if job and (line := _news(job, news)):
+            if line := _news(job, news):
                 tell(one_line(line))
             if (job := news).hold:
                 break
-    assert job is not None
     return job
 
 
@@ -207,8 +210,10 @@ class _Sweep:
         tell(words.total(clusters))
         status = waiting.report_trouble(self._pool, self._all, clusters, self._last_words)
         if failed := next(self._pool.jobs(Query(Selection(self._all, states=frozenset({State.FAILED}))), 1), None):
-            _hint(self._jobs, failed.proc)
+            hints.give(self._jobs, failed)
             tell(f"Once the cause is mended, `fallow rerun --failed {self._jobs.id}` runs them again.")
+        if tally(clusters)[State.HELD]:
+            tell(f"Held jobs stay in the queue: `fallow release {self._jobs.id}` lets them go, `fallow rm` drops them.")
         return status
 
     def _show_more(self, bar: ProgressBar) -> None:
@@ -228,25 +233,6 @@ class _Sweep:
         self._shown = end
 
     def _last_words(self, job: JobView) -> str:
-        spec, last = self._jobs.spec(job.proc), ""
-        with contextlib.suppress(OSError), open(spec.stderr or "", "rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 1000, 0))
-            last = file.read().decode(errors="replace").strip().rpartition("\n")[2] if job.attempts else ""
+        spec = self._jobs.spec(job.proc)
+        last = hints.end_of_errors(spec).rpartition("\n")[2] if job.exit else ""
         return one_line(f" (item {spec.environment[wrapping.ITEM][:100]})" + f": {last[:300]}" * bool(last))
-
-
-def _hint(jobs: Cluster, proc: int) -> None:
-    """The usual reasons why what works here fails there."""
-    spec, here = jobs.spec(proc), jobs.template.folder
-    sent = {os.path.relpath(os.path.join(spec.folder, name), here) for name in spec.inputs}
-    program = wrapping.as_given((spec.executable, *spec.arguments))[0]
-    if spec.transfer_executable:
-        sent.add(os.path.relpath(program, here))
-    elif "/" not in program and (own := shutil.which(program)) and not own.startswith(("/bin/", "/usr/")):
-        tell(one_line(f"Note: the job looked for {program} on its machine, and did not use your {own}."))
-    for script, name in list(luggage.left_behind(luggage.Folder(here), sent))[:_HINTS]:
-        tell(
-            one_line(
-                f"Note: {script} mentions {name}, which was not sent. If it reads that: --input {shlex.quote(name)}"
-            )
-        )

@@ -1,6 +1,7 @@
 """`fallow run`."""
 
 import os
+import re
 from typing import Any
 
 import click
@@ -26,6 +27,13 @@ _COMMANDS = {
 _PATH = click.Path(readable=False)
 
 
+def _size(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """A submit file would take a word for an expression, and the job would wait for ever."""
+    if text is not None and not re.fullmatch(r"[0-9.,]+ ?[A-Za-z]{0,3}", text):
+        raise click.BadParameter("write a number and a unit, as in 2GB.")
+    return text
+
+
 @click.command(context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] --")
 @click.option(
     "--each-line", type=_PATH, metavar="FILE", help="Run a job for each line of FILE, or of standard input (-)."
@@ -41,8 +49,8 @@ _PATH = click.Path(readable=False)
 @click.option("--env", "-e", multiple=True, metavar="NAME[=VALUE]", help="Set a variable, or pass on one of yours.")
 @click.option("--cpus", type=click.IntRange(1), metavar="N", help="CPUs for each job (1).")
 @click.option("--gpus", type=click.IntRange(0), metavar="N", help="GPUs for each job.")
-@click.option("--memory", metavar="SIZE", help="Memory for each job, as in 2GB.")
-@click.option("--disk", metavar="SIZE", help="Disk for each job, as in 10GB.")
+@click.option("--memory", metavar="SIZE", callback=_size, help="Memory for each job, as in 2GB.")
+@click.option("--disk", metavar="SIZE", callback=_size, help="Disk for each job, as in 10GB.")
 @click.option("--time", metavar="TIME", help="About how long a job takes, as in 3h. It is not a limit.")
 @click.option("--requirements", metavar="EXPRESSION", help="What must be true of a machine.")
 @click.option("--checkpoint", is_flag=True, default=None, help="Save a job that is evicted, so that it can go on.")

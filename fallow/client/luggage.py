@@ -132,13 +132,12 @@ def _module_files(folder: Folder, start: str, parts: Sequence[str]) -> Iterator[
         start = posixpath.join(start, part)
 
 
-def left_behind(folder: Folder, sent: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Scripts that were sent, each with a file here that it mentions and that was not."""
-    for script in sent:
-        for word in dict.fromkeys(_mentions(folder.script(script))):
-            name = folder.find(word) if "." in word or "/" in word else None
-            if name and not is_covered(name, sent) and not any(each.startswith(f"{name}/") for each in sent):
-                yield script, name
+def left_behind(folder: Folder, sent: Collection[str], complaint: str) -> Iterator[str]:
+    """The files here that a job's error message mentions, and that were not sent."""
+    for word in dict.fromkeys(each.rstrip(":.") for each in _mentions(complaint)):
+        name = folder.find(word) if "." in word or "/" in word else None
+        if name and not is_covered(name, sent) and not any(each.startswith(f"{name}/") for each in sent):
+            yield name
 
 
 def is_covered(name: str, sent: Collection[str]) -> bool:

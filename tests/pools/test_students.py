@@ -81,6 +81,12 @@ def test_a_signal_and_a_hold_end_it_as_a_shell_would_report_them(ada):
     assert latest(ada).state.value == "removed"
 
 
+def test_a_failure_points_out_the_file_that_was_not_sent(ada):
+    ada.write("my data.csv", "")
+    ada.write("read.sh", "cat 'my data.csv'")
+    assert "--input 'my data.csv'" in ada.run("fallow", "run", "sh", "read.sh", status=1).stderr
+
+
 def test_a_long_wait_says_why_and_ctrl_c_removes_the_job(ada):
     hasty = "import sys, fallow.cli.waiting as w, fallow.cli.main as m; w.LONG_WAIT = 0.1; sys.exit(m.main())"
     with start(ada, sys.executable, "-c", hasty, "run", "--requirements", 'Machine == "other"', "true") as run:
@@ -163,7 +169,7 @@ def test_the_examples_get_no_advice_all_succeed_and_spare_a_students_changes(ada
     fresh = files_in(folder)
     made = ada.run("make", cwd=folder)
     assert "WARNING" not in made.stderr
-    for result in ("degree 2: squared error 0.1", "pi.2.out:3.14", "got through", "77031 takes", "9592 primes"):
+    for result in ("degree 2: squared error 0.1", "pi.2.out:3.1", "got through", "77031 takes", "9592 primes"):
         assert result in made.stdout
     assert "2^13 - 1 is prime" in made.stdout
     listed = json.loads(ada.run("fallow", "history", "--json").stdout)

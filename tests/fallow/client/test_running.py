@@ -106,7 +106,8 @@ def test_more_files_can_be_sent_and_named_ones_kept_back():
     jobs = jobs_of("cat", "data", "lib.sh", inputs=["secret.key"], excluded=["./data/"], stdin="plot.R")
     assert sent(jobs) == {"lib.sh", "secret.key", "plot.R"}
     assert sent(jobs_of("cat", "data/d,e.csv", inputs=["."])) == {"."}
-    assert list(luggage.left_behind(luggage.Folder("."), {"fit.py", "data"})) == [("fit.py", "secret.key")]
+    complaint = "fit.py: read data/a.csv, but cannot open secret.key: No such file in models"
+    assert list(luggage.left_behind(luggage.Folder("."), {"fit.py", "data"}, complaint)) == ["secret.key"]
 
 
 def test_each_job_of_a_sweep_takes_its_own_file_and_has_its_own_folder(here):

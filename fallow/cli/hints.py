@@ -1,0 +1,38 @@
+"""The usual reasons why a command that works here fails under `fallow run`."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+from itertools import islice
+
+from fallow.client import luggage, wrapping
+from fallow.command import one_line, tell
+from fallow.submit import Cluster, JobSpec
+from fallow.wire.api import JobView
+
+_END = 2000
+_MOST_FILES = 3
+_NOT_INSTALLED = re.compile(r"No module named|no package called|not found|could not be started")
+
+
+def end_of_errors(spec: JobSpec) -> str:
+    with contextlib.suppress(OSError), open(spec.stderr or "", "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _END, 0))
+        return file.read().decode(errors="replace").strip()
+    return ""
+
+
+def give(jobs: Cluster, job: JobView) -> None:
+    spec, here = jobs.spec(job.proc), jobs.template.folder
+    complaint = job.hold.reason if job.hold else end_of_errors(spec)
+    sent = {os.path.relpath(os.path.join(spec.folder, name), here) for name in spec.inputs}
+    program = wrapping.as_given((spec.executable, *spec.arguments))[0]
+    own = None if "/" in program else shutil.which(program)
+    if spec.transfer_executable:
+        sent.add(os.path.relpath(program, here))
+    elif own and not own.startswith(("/bin/", "/usr/")) and _NOT_INSTALLED.search(complaint):
+        tell(one_line(f"Note: the job looked for {program} on its machine, and did not use your {own}."))
+    for name in islice(luggage.left_behind(luggage.Folder(here), sent, complaint), _MOST_FILES):
+        tell(one_line(f"Note: {name} was not sent. If the job reads it, run it anew with --input {shlex.quote(name)}"))
