@@ -43,6 +43,11 @@ class _File:
     problem: str = ""
 
 
+def _pause(unchanged_for: float, quiet_for: float) -> float:
+    """Each look costs the manager, so they come fast only while a short job may be about to end."""
+    return max(0.02, min(unchanged_for / 5, 0.25), min(quiet_for / 10, 1.5))
+
+
 def first_job(pool: Pool, jobs: JobRange, *, ads: bool = False) -> JobView:
     for job in pool.jobs(Query(Selection((jobs,)), ads=ads), 1):
         return job
@@ -92,7 +97,7 @@ class Reader:
 
     def follow(self) -> Iterator[Output | JobView]:
         """Until the job has left the queue, with the job itself whenever it has changed, after its output so far."""
-        pauses, told = Backoff(0.02, 0.5), None
+        told, changed, heard = None, time.monotonic(), 0.0
         while True:
             with self._despite_absence():
                 job = self.job = first_job(self._pool, self._jobs) if told else self.job
@@ -100,19 +105,18 @@ class Reader:
                 is_running = job.state is State.RUNNING and not job.out_of_contact_since
                 comes_first = job.state is State.RUNNING
                 if standing != told and comes_first:
-                    told = standing
+                    told, changed = standing, time.monotonic()
                     yield job
-                    pauses = Backoff(0.02, 0.5)
                 if is_running or standing != told:
                     for output in self._read():
                         yield output
-                        pauses = Backoff(0.1, 0.5)
+                        heard = time.monotonic()
                 if standing != told:
-                    told = standing
+                    told, changed = standing, time.monotonic()
                     yield job
                 if job.state not in IN_QUEUE:
                     return
-            time.sleep(pauses.pause())
+            time.sleep(_pause(time.monotonic() - changed, time.monotonic() - max(changed, heard)))
             self._pool.courier.revive()
 
     def glance(self) -> Iterator[Output | JobView]:

@@ -11,10 +11,10 @@ from fallow.wire import control
 from fallow.wire.control import Reading, Wanted
 from fallow.wire.files import CHUNK, Place
 from fallow.wire.jobs import Activity
-from tests.lab import ALWAYS, is_frozen, until
+from tests.lab import ALWAYS, is_frozen, kill, until
 
 MANAGER = "QUEUE_SUPER_USERS = boss\nNETWORK_HOSTNAME = hub.example.org\n"
-PC = ALWAYS + "POLLING_INTERVAL = 0.2\n"
+PC = ALWAYS + "POLLING_INTERVAL = 0.2\nJOB_RENICE_INCREMENT = 0\n"
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +138,8 @@ def test_reconfig_reaches_agents_and_the_manager_and_a_mistake_keeps_the_last_go
 
 def test_output_is_followed_through_an_eviction_with_nothing_lost_or_repeated(pool):
     ada = pool.ada
-    script = f"echo one; echo oops >&2; {pool.post('follow', 'x')}\n{pool.gate('follow-end')}\nseq 100000"
+    script = f"echo one; echo oops >&2; {pool.post('follow', 'x')}\n{pool.gate('two')}\necho two\n"
+    script += f"{pool.gate('followed-end')}\nseq 100000"
     cluster = ada.submit(script, "output = out\nerror = err\nstream_output = true")
     with (ada.work / "seen").open("w") as seen, (ada.work / "heard").open("w") as heard:
         following = subprocess.Popen(["fallow", "logs", "-f", str(cluster)], env=ada.environ, stdout=seen, stderr=heard)
@@ -146,10 +147,13 @@ def test_output_is_followed_through_an_eviction_with_nothing_lost_or_repeated(po
     assert not (ada.work / "err").exists()
     assert pool.boss.run("condor_tail", "-stderr", "-maxbytes", 3, cluster).stdout == "ps\n"
     with (ada.work / "out").open() as streamed:
+        kill(ada.courier)
+        pool.open("two")
+        until(lambda: ada.read("out") == "one\ntwo\n")
         ada.run("condor_vacate_job", "-fast", cluster)
         until(lambda: len(pool.posted("follow")) == 2)
-        finish(pool, "follow", cluster)
-        whole = "one\n" + "".join(f"{number}\n" for number in range(1, 100001))
+        finish(pool, "followed", cluster)
+        whole = "one\ntwo\n" + "".join(f"{number}\n" for number in range(1, 100001))
         assert (following.wait(30), ada.read("seen"), ada.read("out"), streamed.read()) == (0, whole, whole, whole)
     assert ada.read("heard").count("oops") == 1
     assert ada.run("fallow", "logs", f"{cluster}.0").stdout == whole
@@ -169,3 +173,10 @@ def test_only_a_jobs_own_plain_files_are_shown_and_only_to_its_owner(pool):
     assert (len(zeros.data), zeros.size) == (CHUNK, 3_000_000)
     assert "Only ada and the pool's admins" in pool.student("eve").run("fallow", "logs", cluster, status=1).stderr
     finish(pool, "traps", cluster)
+
+
+def test_a_job_that_writes_its_owners_own_files_is_followed_there(pool):
+    commands = "universe = local\noutput = local\nshould_transfer_files = IF_NEEDED"
+    cluster = pool.ada.submit(f"echo here\n{pool.gate('local-end')}", commands)
+    assert until(lambda: pool.ada.run("condor_tail", "-auto-retry", cluster).stdout) == "here\n"
+    finish(pool, "local", cluster)
