@@ -82,7 +82,7 @@ def _body(command: list[str], blocks: list[str]) -> Iterator[str]:
         if len(command) == 1:
             yield f".SH {found[1].upper()}"
         for term, text, more in _ROW.findall(found[2]):
-            if found[1] == "Commands":
+            if not term.startswith("-"):
                 usage, *rest = _blocks([*command, term])
                 yield from (f".SS {_roff(' '.join([*command, term]))}", _synopsis([*command, term], usage))
                 yield from _body([*command, term], rest)

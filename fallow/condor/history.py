@@ -45,7 +45,7 @@ def _run(line: CommandLine) -> int:
     wants_ads, limit, pool = printing.wants_ads(line), printing.limit_of(line, "match"), pool_of(line)
     since, after = line.last("since"), float(line.count("completedsince") or 0)
     if since is not None and names_jobs(since):
-        since, after = None, max(after, _end_of(pool, since))
+        after, since = max(after, _end_of(pool, since)), None
     selection = jobs_of(line, *[f"EnteredCurrentStatus >= {int(after)}"] * bool(after))
     query = Query(replace(selection, everyone=True, states=_ENDED), newest_first=not line.has("forwards"))
     if since is None and not line.has("scanlimit"):
