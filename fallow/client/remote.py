@@ -132,7 +132,10 @@ class Remote:
         self._spare.append(connection)
 
     def ask(self, route: Route[Request, Reply], request: Request) -> Reply:
-        body = msgspec.msgpack.encode(request)
+        try:
+            body = msgspec.msgpack.encode(request)
+        except UnicodeEncodeError as error:
+            raise FallowError(f"{error.object[:100]!a} is not UTF-8 text. Check the terminal's encoding.") from error
         if len(body) > route.limit:
             raise FallowError(f"This request takes {len(body):,} bytes, and the limit is {route.limit:,}. Split it up.")
         with self._request("POST", route.path, body) as response, self._on_the_line():

@@ -20,6 +20,7 @@ from fallow.wire.api import Action, Edit
 from fallow.wire.inquiry import Answer, Question
 
 SOCKET = "courier.sock"
+LOG = "courier.log"
 RECORDS = "clusters"
 _LENGTH = struct.Struct("!I")
 _START_TIME = 60.0
@@ -117,7 +118,7 @@ class CourierLine:
     def _start(self) -> None:
         if self._idle_time is not None:
             command = parts.command("fallow-courier", self._folder, str(self._idle_time))
-            host().detach(command, self._folder / "courier.log", os.environ)
+            host().detach(command, self._folder / LOG, os.environ)
 
     def _connect(self) -> socket.socket:
         until, again, pauses = time.monotonic() + _START_TIME, 0.0, Backoff(2, _START_TIME, growth=3)

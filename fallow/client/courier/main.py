@@ -20,7 +20,7 @@ from msgspec import DecodeError, msgpack
 from fallow import storage
 from fallow.backoff import Backoff
 from fallow.client.courier import calling, submitting
-from fallow.client.courier.calling import RECORDS, SOCKET, Accepted, Failed, Fetch, Sent, Submit, receive, send
+from fallow.client.courier.calling import LOG, RECORDS, SOCKET, Accepted, Failed, Fetch, Sent, Submit, receive, send
 from fallow.client.courier.delivering import LINES_AT_ONCE, Deliverer
 from fallow.client.courier.local import LocalJobs
 from fallow.client.courier.records import Record, Records
@@ -30,7 +30,7 @@ from fallow.client.remote import Remote, is_passing
 from fallow.command import printable, run_command
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import end_with_starter, start_logging
+from fallow.service import end_with_starter, start_logging, trim_log
 from fallow.wire import api
 from fallow.wire.events import Closed
 
@@ -84,6 +84,7 @@ class Courier:
                         self._callers.add(caller := listener.accept()[0])
                         threading.Thread(target=self._attend, args=(caller,), daemon=True).start()
                     self._keep_lease()
+                    trim_log(self._folder / LOG)
                     if self._callers or self._has_charges:
                         busy = time.monotonic()
                     elif time.monotonic() - busy > idle_time:
