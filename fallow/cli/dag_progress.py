@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from itertools import islice
 
-from fallow.cli import waiting
 from fallow.cli.progress import progress_bar
+from fallow.client import waiting
 from fallow.client.pool import find_pool, is_set_up
 from fallow.client.workflow.watching import Sight, look
 from fallow.command import one_line, tell

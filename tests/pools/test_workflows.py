@@ -7,7 +7,8 @@ from collections import Counter
 
 import pytest
 
-from tests.lab import Student, kill, parts, until
+from fallow.wire import api
+from tests.lab import ALWAYS, kill, parts, until
 
 NODE = 'executable = /bin/sh\ntransfer_executable = false\narguments = "node.sh $(JOB) $(RETRY) $(more:)"\n'
 SENT = "should_transfer_files = YES\ntransfer_input_files = node.sh\n"
@@ -16,18 +17,20 @@ SENT = "should_transfer_files = YES\ntransfer_input_files = node.sh\n"
 @pytest.fixture(scope="module")
 def pool(shared_lab):
     shared_lab.start_manager()
-    shared_lab.agent("ash01", cpus=4)
+    shared_lab.agent("ash01", ALWAYS + "JOB_RENICE_INCREMENT = 0\n", cpus=4)
     shared_lab.ada = shared_lab.student("ada")
     return shared_lab
 
 
 @pytest.fixture
-def ada(pool, request) -> Student:
+def ada(pool, request):
     pool.ada.work = pool.ada.folder / "work" / f"é {request.node.name[-30:]}"
     pool.ada.work.mkdir()
     for path in pool.board.iterdir():
         path.unlink()
-    return pool.ada
+    yield pool.ada
+    pool.ada.ask(api.ACT, api.Action(api.Verb.REMOVE, api.Selection(), "The test is over."))
+    until(lambda: not parts("condor_dagman"))
 
 
 def nodes(pool, ada, script="", folder=""):

@@ -22,14 +22,16 @@ class Sender:
         self._small_bytes = 0
         self._large: dict[str, tuple[str, int]] = {}
 
-    def send(self, only: tuple[int, ...] = ()) -> Inputs:
+    def send(self, only: tuple[int, ...], *, keep_last: bool) -> tuple[Inputs, dict[str, bytes]]:
+        """With `keep_last`, the last batch of small files is returned, to go with the commit."""
         inputs = Inputs(self._jobs, self._read, only)
-        self._offer_small()
+        if not keep_last:
+            self._offer_small()
         digests = tuple(self._large)
         for start in range(0, len(digests), 100 * _BATCH_FILES):
             offer = api.Offer(self._jobs.id, {}, digests[start : start + 100 * _BATCH_FILES])
             self._upload([digest for digest in self._remote.ask(api.OFFER, offer) if digest in self._large])
-        return inputs
+        return inputs, self._small
 
     def _read(self, path: str) -> tuple[str, int]:
         with open(path, "rb") as file:

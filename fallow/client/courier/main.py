@@ -32,7 +32,7 @@ from fallow.errors import FallowError
 from fallow.host import host
 from fallow.service import end_with_starter, start_logging, trim_log
 from fallow.wire import api
-from fallow.wire.events import Closed
+from fallow.wire.events import Closed, Entry, Executing, Submitted
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ _POLL_WAIT = 30.0
 _SIGN_OF_LIFE = 5.0
 _LOG_WAIT = 10.0
 _PROGRESS_EVERY = 0.1
+_GATHER_TIME, _MOST_GATHERED = 0.1, 100
 _REVIEW_EVERY = 0.5
 """A DAG closes a cluster with every node."""
 
@@ -124,6 +125,7 @@ class Courier:
             delivery = remote.ask(api.POLL, poll)
             if poll.done:
                 self._deliverer.confirmed()
+            delivery = self._gather(remote, delivery)
             if closed and time.monotonic() >= review_at:
                 self._review_charges(remote, closed)
                 closed, review_at = set(), time.monotonic() + _REVIEW_EVERY
@@ -143,6 +145,23 @@ class Courier:
             done = delivery.entries[-1].sequence if delivery.entries else 0
             wait = max(review_at - time.monotonic(), 0) if closed else _POLL_WAIT
             poll = api.Poll(self._key, done, self._deliverer.journal.failed, wait)
+
+    def _gather(self, remote: Remote, delivery: api.Delivery) -> api.Delivery:
+        """Wait a moment with what nobody is waiting for, so that all the events of a short node share their syncs."""
+        until = time.monotonic() + _GATHER_TIME
+        while 0 < len(entries := delivery.entries) < _MOST_GATHERED and all(map(self._can_wait, entries)):
+            if (left := until - time.monotonic()) <= 0:
+                break
+            delivery = remote.ask(api.POLL, api.Poll(self._key, wait=left, seen=entries[-1].sequence))
+            if len(delivery.entries) <= len(entries):
+                break
+        return delivery
+
+    def _can_wait(self, entry: Entry) -> bool:
+        with contextlib.suppress(FallowError):  # delivering says what is wrong with a record
+            if isinstance(entry.event, Submitted | Executing | Closed) and (charge := self._records.get(entry.cluster)):
+                return bool(charge.jobs.spec(0).dag_log) and not charge.jobs.is_local
+        return False
 
     def _review_charges(self, remote: Remote, closed: set[int]) -> set[int]:
         """Forget the clusters that were closed, unless they have been fetched back since."""
@@ -233,7 +252,7 @@ class Courier:
         self._nudge.set()
         if request.awaits_log and any(jobs.spec(span.start).log for span in jobs.spans):
             # A condor_wait that follows must find these jobs in the log, or it would say that all are done.
-            enough = min(jobs.size, LINES_AT_ONCE)
+            enough = min(request.only[-1] if request.only else jobs.size, LINES_AT_ONCE)
             with deliverer.progress:
                 deliverer.progress.wait_for(
                     lambda: deliverer.announced.get(jobs.id, 0) >= enough or not self._records.has(jobs.id), _LOG_WAIT

@@ -44,7 +44,7 @@ def submit(
         while True:
             try:
                 if not in_doubt:
-                    commit = _prepare(remote, jobs, request, on_progress)
+                    commit = _prepare(Sender(remote, jobs, on_progress), jobs, request, reservation)
                     records.add(number, Record(jobs.template))
                     on_progress(0, 0)  # raises if the command has been interrupted
                 in_doubt = True
@@ -76,8 +76,8 @@ def recall(remote: Remote, courier: str, key: str) -> Accepted | None:
     return Accepted(cluster.cluster, cluster.size, "")
 
 
-def _prepare(remote: Remote, jobs: Cluster, request: Submit, on_progress: Callable[[int, int], None]) -> api.Commit:
-    inputs = Sender(remote, jobs, on_progress).send(request.only)
+def _prepare(sender: Sender, jobs: Cluster, request: Submit, reservation: api.Reservation) -> api.Commit:
+    inputs, small = sender.send(request.only, keep_last=reservation.takes_contents)
     for procs in islice(jobs.distinct("log"), _LOGS_TRIED):
         if log := jobs.spec(procs.start).log:
             try:
@@ -91,4 +91,6 @@ def _prepare(remote: Remote, jobs: Cluster, request: Submit, on_progress: Callab
         if jobs.spec(procs.start).hold != bool(len(held) % 2):
             held.append(procs.start)
     held += [jobs.size] * (len(held) % 2)
-    return api.Commit(jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held), request.trial, request.only)
+    return api.Commit(
+        jobs.id, jobs.template, inputs.listings, inputs.disk, tuple(held), request.trial, request.only, contents=small
+    )
