@@ -78,7 +78,7 @@ def list_members(pool: Pool, now: Moment) -> Steps[list[Member]]:
 
 
 def _member(machine: Machine, now: Moment) -> Member:
-    total, slots = machine.total.cpus, tuple(machine.slots.values())
+    total, slots = max(machine.total.cpus, 0), tuple(machine.slots.values())
     if machine.lost_at is not None:
         return Member(machine.name, Condition.AWAY, Cpus(out=total), machine.ad, machine.lost_at, slots)
     working = min(sum(slot.claim.resources.cpus for slot in slots if slot.activity is not Activity.SUSPENDED), total)

@@ -60,7 +60,8 @@ def _shown(value: object) -> object:
 
 
 @functools.cache
-def _templates() -> "jinja2.Environment":
+def load_templates() -> "jinja2.Environment":
+    """The first call takes a good part of a second."""
     import jinja2  # most throwaway pools never show a page
 
     templates = jinja2.Environment(
@@ -75,12 +76,14 @@ def _templates() -> "jinja2.Environment":
     templates.filters |= {"amount": amount, "brief": _brief, "percent": _percent, "when": _when, "span": span}
     templates.filters |= {"counted": _counted, "pc": "{:.2f}%".format}
     templates.globals["address"] = address
+    for name in templates.list_templates():
+        templates.get_template(name)
     return templates
 
 
 def render(page: Page, **frame: object) -> Steps[str]:
     pieces = []
-    for piece in _templates().get_template(f"{page.template}.html").generate(page.facts, **frame):
+    for piece in load_templates().get_template(f"{page.template}.html").generate(page.facts, **frame):
         pieces.append(piece)
         yield
     return "".join(pieces)

@@ -1,5 +1,6 @@
 """The dashboard's routes, each with who may call it."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from http import HTTPStatus
@@ -15,16 +16,18 @@ from fallow.wire.dashboard import LINK, Link
 from manager.dashboard import jobs, machines, monitoring, totals, users
 from manager.dashboard.census import take_census
 from manager.dashboard.certificate import Certificate
-from manager.dashboard.rendering import Page, address, render
+from manager.dashboard.rendering import Page, address, load_templates, render
 from manager.dashboard.sampling import Sampler
 from manager.dashboard.signing_in import LINK_LASTS, Sessions, destination, from_own_page
 from manager.dashboard.visit import Visit
 from manager.refusal import Refusal
 from manager.server.hub import Hub, in_steps
 from manager.server.routing import Endpoint, Handler, answering
-from manager.views import Steps
+from manager.views import Result, Steps
 
 _SIGN_IN = "/sign-in"
+_AT_ONCE = 3
+"""Each page that is being made takes a slice of every turn of the event loop, so the others wait."""
 _STATIC = {"style.css": "text/css", "icon.svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (
@@ -41,6 +44,9 @@ class Site:
     def __init__(self, hub: Hub, folder: Path, certificate: Certificate) -> None:
         self._hub, self._folder, self._sessions = hub, folder, Sessions(hub)
         self._certificate, self.sampler = certificate, Sampler(hub)
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        for setting in (settings.DASHBOARD_PUBLIC_TOTALS, settings.TERM_STARTS):
+            hub.config.get(setting)  # a bad one is refused now, and not at the first visit
 
     def endpoints(self) -> list[Endpoint]:
         sessions, signed_in = self._sessions, self._sessions.signed_in
@@ -74,11 +80,15 @@ class Site:
     def _allowed_totals(self, request: web.Request) -> str:
         return self._sessions.user_of(request) if self._is_public else self._sessions.signed_in(request)
 
+    async def _in_turn(self, steps: Steps[Result]) -> Result:
+        async with self._turns:
+            return await in_steps(steps)
+
     def _showing(self, make: Callable[[Visit], Steps[Page]]) -> Handler:
         async def handler(user: str, request: web.Request) -> web.Response:
             hub, asked = self._hub, {**request.query, **request.match_info}
             visit = Visit(hub.pool, hub.store, clock.now(), hub.config.get(settings.TERM_STARTS), user, asked)
-            page = await in_steps(make(visit))
+            page = await self._in_turn(make(visit))
             await hub.committed()
             return await self._respond(page, user, request)
 
@@ -95,7 +105,8 @@ class Site:
             "is_live": is_live,
             "live_switch": url.without_query_params("live") if is_live else url.update_query(live=1),
         }
-        html = await in_steps(render(page, **frame))
+        await asyncio.to_thread(load_templates)
+        html = await self._in_turn(render(page, **frame))
         return web.Response(status=status, text=html, content_type="text/html", headers=_HEADERS)
 
     async def _ask_to_sign_in(self, _: str, request: web.Request) -> web.Response:
@@ -113,7 +124,7 @@ class Site:
         return Link(path, LINK_LASTS, self._certificate.fingerprint)
 
     async def _metrics(self, _: str, request: web.Request) -> web.Response:
-        census = await in_steps(take_census(self._hub.pool, clock.now()))
+        census = await self._in_turn(take_census(self._hub.pool, clock.now()))
         body = monitoring.metrics(census, self._hub.store.spending.total())
         await self._hub.committed()
         return web.Response(body=body, headers={**_HEADERS, "Content-Type": monitoring.METRICS_TYPE})

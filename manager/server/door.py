@@ -36,22 +36,26 @@ class Door:
         """Until it is cancelled."""
         self._listener.setblocking(False)
         self._listener.listen(_BACKLOG)
-        async with asyncio.TaskGroup() as arrivals:
+        greetings: set[asyncio.Task[None]] = set()
+        try:
             while True:
+                await _readable(self._listener)
                 try:
-                    connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
-                except ConnectionError:
-                    continue
+                    for _ in range(_BACKLOG):
+                        greetings.add(task := asyncio.create_task(self._greet(self._listener.accept()[0], protocol)))
+                        task.add_done_callback(greetings.discard)
+                except (BlockingIOError, ConnectionError):
+                    pass
                 except OSError as error:
                     log.warning("Cannot take a connection: %s", error)
                     await asyncio.sleep(1)
-                else:
-                    arrivals.create_task(self._greet(connection, protocol))
-                    await asyncio.sleep(0)  # a flood of connections must not keep the loop to itself
+        finally:
+            for task in greetings:
+                task.cancel()
 
     async def _greet(self, connection: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
         with contextlib.suppress(OSError), contextlib.ExitStack() as unless_admitted:
-            unless_admitted.enter_context(connection)
+            unless_admitted.enter_context(connection).setblocking(False)
             async with asyncio.timeout(_PATIENCE):
                 context = await self._context_for(connection)
             if context is None:
@@ -64,7 +68,8 @@ class Door:
     async def _context_for(self, connection: socket.socket) -> ssl.SSLContext | None:
         """None if the caller does not speak TLS."""
         pauses = Backoff(0.002, 1)
-        while (greeting := await _peek(connection)).startswith(_HANDSHAKE):
+        await _readable(connection)
+        while (greeting := connection.recv(_LONGEST_GREETING, socket.MSG_PEEK)).startswith(_HANDSHAKE):
             if MANAGER_NAME.encode() in greeting:
                 return self._for_parts
             if len(greeting) >= _HEADER + int.from_bytes(greeting[3:_HEADER]):
@@ -73,11 +78,10 @@ class Door:
         return None
 
 
-async def _peek(connection: socket.socket) -> bytes:
+async def _readable(connection: socket.socket) -> None:
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(connection, readable.set)
     try:
         await readable.wait()
     finally:
         loop.remove_reader(connection)
-    return connection.recv(_LONGEST_GREETING, socket.MSG_PEEK)

@@ -49,6 +49,11 @@ def browser(pool):
         yield browser
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def careless():
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -132,6 +137,19 @@ def test_what_is_no_login_string_is_refused_with_the_cause(pool):
         assert (response.status, cause in response.text) == (status, True)
 
 
+def test_odd_addresses_get_a_page_and_never_a_failure(pool):
+    for path in ("/jobs/%ff", "/queue?user=%ff%00", "/machine?name=%ed%a0%80", "/?%ff=%&live", "/sign-in/link?to=%0a"):
+        for headers in (pool.token, {"Cookie": f"__Host-fallow-{pool.port}=\xff;;="}):
+            response = fetch(pool.port, path, headers)
+            assert (response.status < 500, "</html>" in response.text) == (True, True)
+
+
+def test_a_bad_setting_stops_a_manager_from_starting(pool):
+    config = f"NETWORK_INTERFACE = 127.0.0.1\nCOLLECTOR_PORT = {free_port()}\nTERM_STARTS = 09-31\n"
+    (other := pool.computer("other", config)).run("fallow-manager", "init")
+    assert "TERM_STARTS" in other.run("fallow-manager", "run", status=1).stderr
+
+
 def test_metrics_count_the_pool(pool):
     families = text_string_to_metric_families(fetch(pool.port, "/metrics", pool.token).text)
     values = {(each.name, each.labels.get("state")): each.value for family in families for each in family.samples}
@@ -205,7 +223,7 @@ def test_every_page_fits_shows_markup_as_text_and_loads_nothing_from_elsewhere(p
 def test_by_keyboard_one_signs_in_finds_a_job_and_signs_out(pool, browser):
     def press(name, *keys):
         """Tab to the control with this name, and type."""
-        for _ in range(30):
+        for _ in range(40):
             ActionChains(browser).send_keys(Keys.TAB).perform()
             if (focused := browser.switch_to.active_element).accessible_name.startswith(name):
                 assert focused.value_of_css_property("outline-style") == "solid"
