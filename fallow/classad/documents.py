@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
-from html import escape
 
 from fallow.classad import tree
 from fallow.classad.expression import Expression
 from fallow.classad.limits import Run
 from fallow.classad.printer import to_source, unparse
 from fallow.classad.values import ERROR, UNDEFINED
+
+_XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def _opened(value: object) -> object:
@@ -53,7 +54,8 @@ def to_xml(value: object, indent: str = "") -> str:
     value, inner = _opened(value), indent + "    "
     match value:
         case Mapping():
-            rows = (f'{inner}<a n="{escape(name)}">{to_xml(each, inner)}</a>\n' for name, each in in_order(value))
+            named = ((name.translate(_XML).replace('"', "&quot;"), each) for name, each in in_order(value))
+            rows = (f'{inner}<a n="{name}">{to_xml(each, inner)}</a>\n' for name, each in named)
             return f"<c>\n{''.join(rows)}{indent}</c>"
         case list():
             return f"<l>{''.join(to_xml(each, indent) for each in value)}</l>"
@@ -65,10 +67,10 @@ def to_xml(value: object, indent: str = "") -> str:
             return f"<r>{value:.15E}</r>"
         case str():
             text = to_bracketed(value)[1:-1].replace('\\"', '"')
-            return f"<s>{escape(text, quote=False)}</s>"
+            return f"<s>{text.translate(_XML)}</s>"
     if value is UNDEFINED or value is ERROR:
         return "<un/>" if value is UNDEFINED else "<er/>"
-    return f"<e>{escape(to_bracketed(value), quote=False)}</e>"
+    return f"<e>{to_bracketed(value).translate(_XML)}</e>"
 
 
 def to_bracketed(value: object) -> str:

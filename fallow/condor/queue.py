@@ -100,10 +100,8 @@ def _with_nodes(pool: Pool, selection: Selection) -> Selection:
     named = pool.ask(api.SUMMARY, Selection(selection.jobs, states=IN_QUEUE)).clusters
     if not (dags := [cluster for cluster in named if cluster.universe == SCHEDULER]):
         return selection
-    found = {dag.cluster for dag in dags}
-    for cluster in pool.ask(
-        api.SUMMARY, Selection(owners=tuple({dag.owner for dag in dags}), states=IN_QUEUE)
-    ).clusters:
+    found, owners = {dag.cluster for dag in dags}, tuple({dag.owner for dag in dags})
+    for cluster in pool.ask(api.SUMMARY, Selection(owners=owners, states=IN_QUEUE)).clusters:
         if cluster.dag in found:  # a node is younger than its DAG, so one pass finds them all
             found.add(cluster.cluster)
     return replace(selection, jobs=(*selection.jobs, *map(JobRange, found)))

@@ -31,6 +31,8 @@ _COMMAND = Command(
         Flag("master", 1, "the machines whose agents are in contact, even those that condor_off has stopped"),
         Flag("schedd", 2, "the queue"),
         Flag("submitters", 4, "the people who have jobs in the queue"),
+        Flag("collector", 3, "the manager"),
+        Flag("any", 2, "the names of all of these"),
         Flag("totals", 1, "only the totals"),
         Flag("sort", 2, "sort by this, and then by name", ("EXPR",)),
         Flag("direct", 3, "only this machine, as it last told the manager", ("MACHINE",)),
@@ -57,7 +59,7 @@ def main() -> int:
 
 
 def _run(line: CommandLine) -> int:
-    view = line.one_of("master", "schedd", "submitters", "compact", "state", "server")
+    view = line.one_of("master", "schedd", "submitters", "collector", "any", "compact", "state", "server")
     source, table = _VIEWS[view or ("claimed" if line.has("claimed") else "slots")]
     constraint = expression(constraint_of(line, *(_FILTERS[name] for name in _FILTERS if line.has(name))) or "true")
     keys, limit = [expression(text) for text in line.values("sort") if text != "no"], printing.limit_of(line)
@@ -119,9 +121,22 @@ def _queue_ad(pool: Pool, kind: str, name: str, tally: Counter[State], prefix: s
     return ClassAd(known | {prefix + title: count for title, count in counts.items()})
 
 
+def _everyones(pool: Pool) -> Counter[State]:
+    return Counter(pool.ask(api.SUMMARY, api.Selection(states=frozenset())).pool)
+
+
 def _schedds(pool: Pool) -> list[ClassAd]:
-    tally = Counter(pool.ask(api.SUMMARY, api.Selection(states=frozenset())).pool)
-    return [_queue_ad(pool, "Scheduler", pool.login.address.host, tally, "Total")]
+    return [_queue_ad(pool, "Scheduler", pool.login.address.host, _everyones(pool), "Total")]
+
+
+def _collectors(pool: Pool) -> list[ClassAd]:
+    ad = _queue_ad(pool, "Collector", pool.login.address.host, _everyones(pool))
+    ad["HostsTotal"] = len(_slots(pool))
+    return [ad]
+
+
+def _everything(pool: Pool) -> list[ClassAd]:
+    return [ad for source in (_collectors, _schedds, _submitters, _masters, _slots) for ad in source(pool)]
 
 
 def _submitters(pool: Pool) -> list[ClassAd]:
@@ -138,6 +153,8 @@ _VIEWS: dict[str, tuple[Callable[[Pool], list[ClassAd]], Table]] = {
     "server": (_slots, status_tables.SERVERS),
     "compact": (_machines, status_tables.MACHINES),
     "master": (_masters, status_tables.MASTERS),
+    "collector": (_collectors, status_tables.COLLECTORS),
+    "any": (_everything, status_tables.KINDS),
     "schedd": (_schedds, status_tables.SCHEDDS),
     "submitters": (_submitters, status_tables.SUBMITTERS),
 }

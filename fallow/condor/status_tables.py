@@ -18,7 +18,7 @@ _BUSY_SPAN = 20
 class Table(NamedTuple):
     columns: Mapping[str, Cell]
     right: Iterable[int]
-    totals: Callable[[Sequence[ClassAd]], Iterable[str]]
+    totals: Callable[[Sequence[ClassAd]], Iterable[str]] = lambda ads: ()
 
 
 def listing(table: Table, ads: Sequence[ClassAd]) -> list[str]:
@@ -204,7 +204,17 @@ MASTERS = Table(
         "   Uptime    ": _since("DaemonStartTime"),
     },
     (2, 3, 4),
-    lambda ads: (),
+)
+COLLECTORS = Table(
+    {name: _text(name) for name in ("Name", "Machine", "RunningJobs", "IdleJobs", "HostsTotal")}, (2, 3, 4)
+)
+KINDS = Table(
+    {
+        "MyType            ": _text("MyType"),
+        "TargetType        ": lambda ad: str(ad.get("TargetType")),
+        "Name": _text("Name"),
+    },
+    (),
 )
 SCHEDDS = _jobs_table("Total", (" TotalRunningJobs", "     TotalIdleJobs", "     TotalHeldJobs"))
 SUBMITTERS = _jobs_table("", ("RunningJobs", "  IdleJobs", "  HeldJobs"))

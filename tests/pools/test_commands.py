@@ -93,7 +93,7 @@ def test_condor_q_fetches_all_that_it_prints(student):
         (f"condor_q {n}.1 -long -attributes Sum,procid", 0, "ProcId = 1\nSum = Part + ProcId\n\n"),
         ("condor_q -totals -af Held AllusersJobs", 0, "2 2\n"),
         ("condor_status -submitters -af Name HeldJobs", 0, "student 2\n"),
-        ("condor_status -schedd -af TotalHeldJobs", 0, "2\n"),
+        ("condor_status -any -const 'TotalHeldJobs == 2 || HostsTotal == 1' -af MyType", 0, "Collector\nScheduler\n"),
     )
     assert [ad["Note"] for ad in json.loads(student.run("condor_q", "-json").stdout)] == ["a b"] * 2
 
@@ -112,6 +112,15 @@ def test_machines_and_the_pool_are_found_by_name(pool, student):
         closed.bind(("127.0.0.1", 0))
         refusal = said(student, f"condor_rm -all -pool 127.0.0.1:{closed.getsockname()[1]}", 1)
     assert "does not answer as the manager of your pool" in refusal
+
+
+def test_naming_a_dag_names_its_nodes(student):
+    student.write("node.sub", "executable = /bin/true\nhold = true\nqueue\n")
+    student.write("two.dag", "JOB A node.sub\nJOB B node.sub\nPARENT A CHILD B\n")
+    dag = int(re.search(r"cluster (\d+)", student.run("condor_submit_dag", "two.dag").stdout)[1])
+    row = rf"student two\.dag\+{dag} +MM/DD hh:mm      _      _      _      1      2 {dag + 1}\.0\n\nTotal for query: 1 jobs"
+    until(lambda: re.search(row, said(student, f"condor_q {dag}")))
+    assert f"{dag + 1}.0    |-A " in said(student, f"condor_q {dag} -dag -nobatch")
 
 
 def test_an_admin_sees_and_steers_everyones_jobs_and_a_student_only_their_own(pool, student):
