@@ -51,6 +51,7 @@ class Courier:
         if (key := storage.load(folder / "key", str)) is None:
             storage.save(folder / "key", key := secrets.token_hex(16))
         self._key = key
+        self._shared: Remote | None = None
         self._records = Records(folder / RECORDS)
         self._deliverer = Deliverer(folder, self._records)
         self._streams = Streams(folder, key, self._records, self._remote)
@@ -58,20 +59,19 @@ class Courier:
         self._has_charges = self._records.any()
         self._callers: set[socket.socket] = set()
         self._watchers: set[threading.Event] = set()
-        self._for_callers: Remote | None = None
         self._keys_in_hand: set[str] = set()
         self._key_freed = threading.Condition()
         self._delivering = threading.Lock()
         self._delivering_since = math.inf
         self._nudge = threading.Event()
 
-    def _login(self) -> Login:
+    def _remote(self) -> Remote:
+        """One for all threads, so that each finds a connection that another has made."""
         if (login := storage.load(self._folder / LOGIN, Login)) is None:
             raise FallowError(f"{self._folder / LOGIN} has gone. Run `fallow login` again.")
-        return login
-
-    def _remote(self) -> Remote:
-        return Remote(self._login())
+        if (remote := self._shared) is None or remote.login != login:
+            remote = self._shared = Remote(login)
+        return remote
 
     def run(self, idle_time: float) -> None:
         poller = threading.Thread(target=self._poll_for_ever, daemon=True)
@@ -97,8 +97,8 @@ class Courier:
     def _keep_lease(self) -> None:
         """Polling keeps it, except during a long delivery."""
         if time.monotonic() - self._delivering_since > _SIGN_OF_LIFE:
-            with contextlib.suppress(FallowError), contextlib.closing(self._remote()) as remote:
-                remote.ask(api.CHARGES, api.Courier(self._key))
+            with contextlib.suppress(FallowError):
+                self._remote().ask(api.CHARGES, api.Courier(self._key))
 
     def _poll_for_ever(self) -> None:
         pauses, complaint = Backoff(0.05, 10), ""
@@ -180,10 +180,7 @@ class Courier:
                 request = msgpack.decode(receive(stream), type=calling.Request)
                 if isinstance(request, calling.Watch):
                     self._tell_of_deliveries(caller)
-                login, remote = self._login(), self._for_callers
-                if remote is None or remote.login != login:
-                    remote = self._for_callers = Remote(login)
-                send(caller, self._answer(request, remote, caller) or calling.Done())
+                send(caller, self._answer(request, self._remote(), caller) or calling.Done())
             except DecodeError:
                 send(
                     caller, Failed(f"The courier is older than this command. End process {os.getpid()}, and try again.")

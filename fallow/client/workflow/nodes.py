@@ -15,7 +15,6 @@ from fallow.submit.items import literal
 from fallow.submit.reading import COMMAND_LINE
 
 _MOST_PARENTS = 200
-_OF_UNUSED = (advice.UNUSED_MACRO, advice.MISSPELT_COMMAND)
 
 
 class NodeReader:
@@ -40,7 +39,7 @@ class NodeReader:
             text=inline and "\n" * inline.origin.line + inline.text,
             folder=self._files.folder / declared.folder,
             environ=os.environ,
-            defines=[*self._macros(node), *map(_definition, declared.prepended)],
+            defines=[*self._macros(node, proofread=is_new), *map(_definition, declared.prepended)],
             appends=[*map(_definition, declared.appended), *self._attributes(node)],
             domain=self._domain,
             proofread=is_new,
@@ -51,7 +50,7 @@ class NodeReader:
     def _heeded(self, submission: Submission, node: int) -> Iterator[Advice]:
         for each in submission.advice:
             is_ours = each.origin.file == COMMAND_LINE.file
-            is_expected = (is_ours and each.rule in _OF_UNUSED) or each.rule is advice.NO_QUEUE
+            is_expected = (is_ours and each.rule is advice.UNUSED_MACRO) or each.rule is advice.NO_QUEUE
             if not is_expected and submission.silenced.isdisjoint((each.rule.name, advice.ALL)):
                 yield each._replace(origin=self._walk.dag.nodes[node].origin) if is_ours else each
 
@@ -59,7 +58,7 @@ class NodeReader:
         parents = list(islice(self._walk.edges.parents(node), _MOST_PARENTS + 1))
         return ",".join(self._walk.dag.nodes[each].name for each in parents) if len(parents) <= _MOST_PARENTS else ""
 
-    def _macros(self, node: int) -> list[str]:
+    def _macros(self, node: int, *, proofread: bool) -> list[str]:
         walk = self._walk
         values = {
             "JOB": walk.dag.nodes[node].name,
@@ -70,7 +69,9 @@ class NodeReader:
             "DAG_PARENT_NAMES": self._parent_names(node),
             "priority": walk.dag.nodes[node].priority + self._options.priority,
         }
-        return [_definition((name, literal(str(value)))) for name, value in values.items()]
+        lines = [_definition((name, literal(str(value)))) for name, value in values.items()]
+        # Looking at a macro counts as a use, so proofreading does not take these for misspelt commands.
+        return lines + [f"if defined {name}\nendif" for name in values if proofread]
 
     def _attributes(self, node: int) -> list[str]:
         values = {

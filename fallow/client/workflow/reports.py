@@ -24,6 +24,8 @@ from fallow.wire import api
 
 _NODES_A_SECOND = 5000
 """Reports on a large DAG come less often, so that writing them stays a small part of the work."""
+_YOUNG = 3.0
+"""Each attribute costs the manager a commit, so a run that may be over by then puts off those that are 0."""
 _IN_AD = {
     "Done": Phase.DONE,
     "Prerun": Phase.PRE,
@@ -80,6 +82,8 @@ class Reports:
         """From a thread, so that no node waits for it. What does not get through is sent with the next."""
         if self._publisher and self._publisher.is_alive() and not wait:
             return
+        if not wait and time.time() - self._head.started < _YOUNG:
+            facts = {name: value for name, value in facts.items() if value or name in self._published}
         earlier, own = self._publisher, api.Selection((api.JobRange(self._head.cluster),))
 
         def send() -> None:
