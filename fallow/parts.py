@@ -4,6 +4,7 @@ This file is run by its path, with the current folder off the module path and Fa
 student's `agent.py` or `manager.py` is never taken for Fallow's.
 """
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -41,4 +42,8 @@ def _bare_python() -> str:
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
     del sys.argv[0]
-    sys.exit(import_module(_MODULES[sys.argv[0]]).main())
+    gc.disable()  # importing makes no garbage, and looking for some is a tenth of a part's start-up
+    part = import_module(_MODULES[sys.argv[0]])
+    gc.freeze()
+    gc.enable()
+    sys.exit(part.main())

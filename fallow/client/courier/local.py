@@ -4,6 +4,7 @@ What runs comes from the student's own record of the submit. The manager says on
 """
 
 import contextlib
+import json
 import logging
 import os
 import socket
@@ -98,7 +99,7 @@ class LocalJobs:
         for attempts, word in ((orders.hold, HOLD), (orders.remove, REMOVE)):
             for line in filter(None, map(running.get, attempts)):
                 with contextlib.suppress(OSError):
-                    line.send(word)
+                    line.send(word.encode())
         for attempt in orders.start:
             if (jobs := clusters.get(attempt.cluster)) is not None and attempt not in running:
                 self._start(attempt, jobs)
@@ -106,7 +107,7 @@ class LocalJobs:
     def _start(self, attempt: Attempt, jobs: Cluster) -> None:
         try:
             folder = storage.private_folder(self._folder / str(attempt))
-            storage.save(folder / ORDER, self._order(attempt, jobs))
+            storage.write_private(folder / ORDER, json.dumps(self._order(attempt, jobs)).encode())
             with host().listen(folder / SOCKET, 0o600) as listener:
                 command = parts.command("fallow-local-job", folder, str(listener.fileno()))
                 host().detach(command, self._folder / "minders.log", os.environ, keep=(listener.fileno(),))

@@ -5,24 +5,24 @@ for as long as the minder lives. The courier sends one byte on it to have the jo
 """
 
 import contextlib
+import json
 import os
 import socket
 import sys
 import threading
 import time
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from msgspec import Struct
-
-from fallow import storage
 from fallow.host import Child, Ending, host
 
 ORDER, SOCKET, RESULT = "order", "minder.sock", "result"
-HOLD, REMOVE = b"h", b"r"
+HOLD, REMOVE = "h", "r"
 
 
-class Order(Struct, frozen=True):
+class Order(NamedTuple):
+    """Stored as JSON, since importing msgspec would double the time until the job starts."""
+
     command: list[str]
     environ: dict[str, str]
     folder: str
@@ -30,13 +30,13 @@ class Order(Struct, frozen=True):
     stdout: str | None
     stderr: str | None
     append: bool
-    signals: dict[bytes, str]
+    signals: dict[str, str]
     """For `HOLD` and `REMOVE`."""
     grace: float
     """The seconds between that signal and the kill."""
 
 
-class Result(Struct, frozen=True):
+class Result(NamedTuple):
     began: float
     ended: float
     ending: Ending | None = None
@@ -60,7 +60,7 @@ def _obey(listener: socket.socket, child: Child, order: Order) -> None:
     while True:
         line = listener.accept()[0]
         with contextlib.suppress(OSError):
-            if name := order.signals.get(line.recv(1)):
+            if name := order.signals.get(line.recv(1).decode()):
                 child.signal(name)
                 time.sleep(order.grace)
                 child.signal("SIGKILL")
@@ -70,15 +70,17 @@ def _obey(listener: socket.socket, child: Child, order: Order) -> None:
 
 def main() -> int:
     folder, listener = Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2]))
-    order, began = storage.load(folder / ORDER, Order), time.time()
-    assert order is not None
+    order, began = Order(*json.loads((folder / ORDER).read_bytes())), time.time()
     try:
         child = _start(order)
     except (OSError, ValueError) as error:
         cause = f"{error.filename or order.command[0]}: {error.strerror}" if isinstance(error, OSError) else error
-        storage.save(folder / RESULT, Result(began, began, problem=f"The job cannot be started: {cause}."))
-        return 0
-    threading.Thread(target=_obey, args=(listener, child, order), daemon=True).start()
-    ending = child.wait()
-    storage.save(folder / RESULT, Result(began, time.time(), ending))
+        result = Result(began, began, problem=f"The job cannot be started: {cause}.")
+    else:
+        threading.Thread(target=_obey, args=(listener, child, order), daemon=True).start()
+        ending = child.wait()
+        result = Result(began, time.time(), ending)
+    from fallow import storage
+
+    storage.save(folder / RESULT, result)
     os._exit(0)  # the courier hears of the end only then
