@@ -12,14 +12,16 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
 
 SLOTS = "8"
 FALLOW = [str(Path(sysconfig.get_path("scripts"), "fallow")), "pool", "run", "--slots", SLOTS, "--"]
-COMPARED = (("sweep", 500), ("single", 9))
+COMPARED = (("sweep", 500), ("single", 9), ("chain", 30))
 BULK = 1_000_000
+NODES = 100_000
 
 
 def run(pool: list[str], folder: Path, *command: str) -> dict[str, float]:
@@ -35,6 +37,23 @@ def print_managers_peak() -> None:
     manager = next(each for each in starter.children(recursive=True) if "fallow-local-manager" in each.cmdline())
     peak = next(line for line in Path(f"/proc/{manager.pid}/status").read_text().splitlines() if "VmHWM" in line)
     print(json.dumps({"manager_mb": int(peak.split()[1]) * 1024 / 1e6}))
+
+
+def print_load_time() -> None:
+    """Runs inside a throwaway pool. A DAG is read twice: by its submit, which checks it, and by its job."""
+    os.chdir(tempfile.mkdtemp(dir="."))
+    Path("node.sub").write_text("executable = /bin/true\narguments = $(number)\nhold = true\nqueue\n")
+    lines = [f'JOB N{i} node.sub\nVARS N{i} number="{i}"\n' for i in range(NODES)]
+    lines += [f"PARENT N{(i - 1) // 2} CHILD N{i}\n" for i in range(1, NODES)]
+    Path("big.dag").write_text("".join(lines))
+    log, start = Path("big.dag.nodes.log"), time.monotonic()
+    subprocess.run(["condor_submit_dag", "big.dag"], check=True, capture_output=True)
+    submitted = time.monotonic()
+    while not (log.exists() and log.stat().st_size):
+        if time.monotonic() - start > 300:
+            sys.exit("The DAG has not started after 300 s.")
+        time.sleep(0.02)
+    print(json.dumps({"submit": submitted - start, "first_node": time.monotonic() - start}))
 
 
 def spread(values: list[float], digits: int) -> str:
@@ -64,7 +83,10 @@ def main() -> None:
         bulk = [run(FALLOW, folder, "sh", "-c", script, sys.executable, __file__) for _ in range(options.rounds)]
         submit, totals, peak = ([each[name] for each in bulk] for name in ("seconds", "totals_seconds", "manager_mb"))
         print(f"bulk {BULK}: submit {spread(submit, 2)} s, totals {spread(totals, 2)} s, manager {spread(peak, 0)} MB")
+        loads = [run(FALLOW, folder, sys.executable, __file__, "--load") for _ in range(options.rounds)]
+        submit, first = ([each[name] for each in loads] for name in ("submit", "first_node"))
+        print(f"DAG of {NODES} nodes: submit {spread(submit, 1)} s, first node in the queue after {spread(first, 1)} s")
 
 
 if __name__ == "__main__":
-    print_managers_peak() if sys.argv[1:] == ["--peak"] else main()
+    {"--peak": print_managers_peak, "--load": print_load_time}.get(sys.argv[-1], main)()

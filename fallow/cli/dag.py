@@ -96,10 +96,11 @@ def dot(file: str) -> None:
 def halt(file: str) -> None:
     """Start no more nodes. Once those that are running have ended, the DAG writes a rescue file and stops."""
     from fallow.client.workflow.options import Files
+    from fallow.client.workflow.watching import look
 
     files = Files(Path.cwd(), (file,))
-    if not files.path("condor.sub").exists():
-        raise FallowError(f"{file} has not been submitted, so there is nothing to halt.")
+    if not files.path("condor.sub").exists() or look(file).walk.exit is not None:
+        raise FallowError(f"{file} is not running, so there is nothing to halt.")
     files.halt.touch()
     tell(f"{file} starts no more nodes. `fallow dag resume {file}` takes that back.")
 
@@ -111,10 +112,10 @@ def resume(file: str) -> None:
     from fallow.client.workflow.options import Files
     from fallow.client.workflow.watching import look
 
-    if (state := look(file).state) == "halted":
+    if look(file).state == "halted":
         raise FallowError(f"{file} has stopped already. `fallow dag submit {file}` goes on from there.")
     if not (path := Files(Path.cwd(), (file,)).halt).exists():
-        raise FallowError(f"{file} is not halted: it is {state}.")
+        raise FallowError(f"{file} is not halted. `fallow dag status {file}` shows how it stands.")
     path.unlink()
 
 

@@ -31,6 +31,11 @@ class Logged(NamedTuple):
         return Exit(int(found[2]), bool(found[1])) if found else None
 
 
+def ending(cluster: int, proc: int, exit: Exit | None) -> Logged:
+    """What a log would have for a job that has left the queue: with this exit, or else removed."""
+    return Logged(TERMINATE if exit else ABORT, cluster, proc, b"", _exit(exit)[0].encode() if exit else b"")
+
+
 def new_events(log: BinaryIO) -> Iterator[Logged]:
     """Leaves the file at the start of any event that is not whole yet."""
     start, found, detail = log.tell(), None, None

@@ -171,8 +171,8 @@ class _Reader:
 
     def _new_name(self, scope: _Scope, words: Words, origin: Origin) -> str:
         name = words.word("the name")
-        if name.upper() in _RESERVED or "+" in name or len(name.split()) > 1 or len(name) > 1000:
-            rule = "A name has no + and no space, at most 1,000 characters, and is not PARENT, CHILD or ALL_NODES."
+        if name.upper() in _RESERVED or "+" in name or len(name.split()) > 1 or len(name) > 1000 or name[-1] == "\\":
+            rule = "A name has no +, space or last \\, is not very long, and is not PARENT, CHILD or ALL_NODES."
             raise FileError(origin, f"{quoted(name)} cannot be a name. {rule}")
         if name in scope.nodes or name in scope.splices:
             earlier = f"at {self.dag.nodes[scope.nodes[name]].origin}" if name in scope.nodes else "as a splice"

@@ -71,7 +71,8 @@ def test_a_dag_with_everything_fails_and_goes_on_from_its_rescue_file(pool, ada)
     ada.write(
         "main.dag",
         'JOB A node.sub NOOP\nJOB B node.sub\nSPLICE S spliced.dag\nSUBDAG EXTERNAL sub inner.dag DIR "sub dir"\n'
-        "JOB D {\n executable = /bin/echo\n universe = local\n arguments = $(word) $(DAG_PARENT_NAMES)\n output = d\n}\n"
+        "JOB D {\n executable = /bin/echo\n universe = local\n"
+        " arguments = $(word) $(DAG_PARENT_NAMES)\n output = d\n}\n"
         'VARS D word="try$(RETRY)"\nJOB old node.sub DONE\nINCLUDE edges.dag\nRETRY B 2\nPRIORITY B 7\n'
         "SCRIPT PRE A say.sh 0 $JOB $MAX_RETRIES\nSCRIPT POST B say.sh $RETURN $JOB $RETRY $return\n"
         "NODE_STATUS_FILE states\nDOT main.dot UPDATE\n",
@@ -146,7 +147,7 @@ def test_no_node_runs_twice_when_the_courier_the_dag_and_the_manager_are_killed(
 
 
 def test_a_submit_that_the_dag_never_heard_back_from_is_not_made_again(pool, ada):
-    """The journal is cut back to what a crash between the two would leave, and the submit file has gone since."""
+    """The journal is cut back to what a crash between the two would leave, and the submit file and the log go."""
     nodes(pool, ada, pool.gate("go"))
     ada.write("main.dag", 'JOB A node.sub\nVARS A count="2"\nSCRIPT POST A say.sh 0 $JOB_COUNT $EXIT_CODE_LIST\n')
     cluster = start(ada)
@@ -159,6 +160,8 @@ def test_a_submit_that_the_dag_never_heard_back_from_is_not_made_again(pool, ada
     (ada.work / "node.sub").unlink()
     assert status(ada)["nodes"][0]["detail"] == "being submitted"
     pool.open("go")
+    ada.run("fallow", "wait", cluster + 1)
+    (ada.work / "main.dag.nodes.log").unlink()
     ada.run("condor_release", cluster)
     assert finish(ada, cluster).succeeded
     assert (pool.posted("ran"), pool.posted("said")) == (["A", "A"], ["2 0,0"])

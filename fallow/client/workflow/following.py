@@ -3,14 +3,18 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from fallow.client import eventlog
 from fallow.client.eventlog import Logged
+from fallow.client.pool import Pool
 from fallow.dag.events import REMOVED
 from fallow.dag.tally import JobState, Tally
 from fallow.dag.walk import Phase, Walk
+from fallow.wire import api
+from fallow.wire.jobs import State
 
 _MOVES = {
     eventlog.EXECUTE: JobState.RUNNING,
@@ -30,6 +34,7 @@ class Follower:
         self._path, self._walk = path, walk
         self._file: BinaryIO | None = None
         self._nodes: dict[int, int] = {}
+        self._missed: list[Logged] = []
         for node in walk.having(Phase.JOB):
             self.follow(node)
 
@@ -46,7 +51,8 @@ class Follower:
 
     def news(self) -> Iterator[tuple[int, Logged]]:
         """Each event with its node, whose tally has taken it in."""
-        for event in self._events():
+        missed, self._missed = self._missed, []
+        for event in chain(self._events(), missed):
             if (node := self._nodes.get(event.cluster)) is None:
                 continue
             tally = self.tallies[node]
@@ -63,6 +69,17 @@ class Follower:
                 tally.hold_reason = event.detail.decode(errors="replace")
             self.counts.update(tally.counts)
             yield node, event
+
+    def audit(self, pool: Pool) -> None:
+        """Ask for the ends that the log will never have: it was deleted, or the jobs were fetched elsewhere."""
+        clusters = (
+            pool.ask(api.SUMMARY, api.Selection(tuple(map(api.JobRange, self._nodes)))).clusters if self._nodes else []
+        )
+        for cluster in (each.cluster for each in clusters if each.left == each.size and not each.undelivered):
+            for job in pool.jobs(api.Query(api.Selection((api.JobRange(cluster),)))):
+                self._missed.append(
+                    eventlog.ending(cluster, job.proc, None if job.state is State.REMOVED else job.exit)
+                )
 
     def catch_up(self) -> "Follower":
         for _ in self.news():

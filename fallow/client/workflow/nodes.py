@@ -36,7 +36,7 @@ class NodeReader:
         is_new = not declared.subdag and self.likeness(node) not in self._proofread
         submission = read_submit(
             inline.origin.file if inline else declared.file + ".condor.sub" * declared.subdag,
-            text=inline and "\n" * inline.origin.line + inline.text,
+            text="\n" * inline.origin.line + inline.text if inline else None,
             folder=self._files.folder / declared.folder,
             environ=os.environ,
             defines=[*self._macros(node, proofread=is_new), *map(_definition, declared.prepended)],
@@ -67,8 +67,9 @@ class NodeReader:
             "DAG_STATUS": walk.status.value,
             "FAILED_COUNT": walk.counts[Phase.FAILED],
             "DAG_PARENT_NAMES": self._parent_names(node),
-            "priority": walk.dag.nodes[node].priority + self._options.priority,
         }
+        if priority := walk.dag.nodes[node].priority + self._options.priority:
+            values["priority"] = priority
         lines = [_definition((name, literal(str(value)))) for name, value in values.items()]
         # Looking at a macro counts as a use, so proofreading does not take these for misspelt commands.
         return lines + [f"if defined {name}\nendif" for name in values if proofread]

@@ -36,6 +36,7 @@ from fallow.wire.jobs import IN_QUEUE
 _TICK = 1.0
 """For reports and the halt file. No node waits for it."""
 _FIRST_REPORT = 0.25
+_AUDIT_EVERY = 120.0
 _LOCK_WAIT = 5.0
 _NEWS_OF_REMOVAL = 0.5
 """The nodes of a removed DAG may be in the log a moment before the DAG has its signal."""
@@ -119,7 +120,12 @@ class _Run:
             for node in tuple(self._walk.submitting):
                 self._settle_submit(node)
         report_at = time.monotonic() + _FIRST_REPORT
+        audit_at = time.monotonic() + (0 if self._follower.tallies else _AUDIT_EVERY)
         while self._walk.exit is None:
+            if time.monotonic() >= audit_at:
+                with contextlib.suppress(FallowError):
+                    self._follower.audit(self._pool)
+                audit_at = time.monotonic() + _AUDIT_EVERY
             is_busy = self._advance()
             if time.monotonic() >= report_at:
                 self._reports.update(self._journal.entries)

@@ -70,17 +70,19 @@ def warn(dag: Dag, files: Files, options: Options, warnings: list[str]) -> None:
 
 
 def _advice(dag: Dag, files: Files, options: Options) -> Iterator[str]:
-    """On the first few submit files. A PRE script or a parent may yet write one, so nothing here is refused."""
+    """On the first few submit files and sub-DAGs. A parent may yet write one, so nothing here is refused."""
     reader = NodeReader(Walk(dag), files, options, 1, load().get(settings.FILESYSTEM_DOMAIN))
     firsts: dict[object, int] = {}
     for place, node in enumerate(dag.nodes):
-        if not (node.done or node.noop or node.subdag or node.pre):
+        if not (node.done or node.noop or node.pre):
             firsts.setdefault(reader.likeness(place), place)
     for place in islice(firsts.values(), _MOST_PROOFREAD):
         node = dag.nodes[place]
         try:
             inline = None if node.description is None else dag.descriptions[node.description].text
-            if not _RUNS_A_COMMAND.search(inline or read_text(files.folder / node.folder / node.file)):
+            if node.subdag:
+                yield from map(one_line, read_dag([node.file], files.folder / node.folder)[1])
+            elif not _RUNS_A_COMMAND.search(inline or read_text(files.folder / node.folder / node.file)):
                 yield from ("\n".join(map(one_line, each.lines())) for each in reader.read(place).advice)
         except FallowError as error:
             yield one_line(f"{node.origin}: as things stand, node {node.name} would fail. {explain(error, node)}")

@@ -65,7 +65,8 @@ def test_a_file_means_the_same_however_it_was_saved(read, saved):
 def test_a_splice_is_joined_by_its_first_and_last_nodes_and_has_its_own_names(read):
     inner = "JOB a x.sub\nJOB b x.sub DIR deep\nINCLUDE more.dag\nCATEGORY a own\nCATEGORY b +all\nMAXJOBS own 9\n"
     dag = read(
-        "JOB a x.sub\nSPLICE L in.dag DIR d\nSPLICE R in.dag DIR d\nPARENT a CHILD L\nPARENT L CHILD R\nMAXJOBS L+own 1",
+        "JOB a x.sub\nSPLICE L in.dag DIR d\nSPLICE R in.dag DIR d\nPARENT a CHILD L\nPARENT L CHILD R\n"
+        "MAXJOBS L+own 1",
         **{"d/in_dag": inner, "d/more_dag": "JOB c x.sub\nPARENT a CHILD b c\n"},
     )
     assert edges_of(dag) == {"a>L+a", "L+a>L+b", "L+a>L+c", "L+b>R+a", "L+c>R+a", "R+a>R+b", "R+a>R+c"}

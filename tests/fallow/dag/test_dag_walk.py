@@ -183,7 +183,7 @@ def test_the_tree_shows_each_node_once_and_keeps_a_chain_in_one_column(read):
 
 @needs("dot")
 def test_graphviz_reads_the_dot_file_and_many_arrows_become_a_junction(read):
-    names = ['q"uote', "back\\", *(f"n{i}" for i in range(8))]
+    names = ['q"uote', "back\\slash", *(f"n{i}" for i in range(8))]
     dag = read(
         "".join(f"JOB {name} x\n" for name in names) + f"PARENT {' '.join(names[:5])} CHILD {' '.join(names[5:])}"
     )
