@@ -45,8 +45,8 @@ class Site:
         self._hub, self._folder, self._sessions = hub, folder, Sessions(hub)
         self._certificate, self.sampler = certificate, Sampler(hub)
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        for setting in (settings.DASHBOARD_PUBLIC_TOTALS, settings.TERM_STARTS):
-            hub.config.get(setting)  # a bad one is refused now, and not at the first visit
+        hub.config.get(settings.DASHBOARD_PUBLIC_TOTALS)  # so that a bad one is refused now, and not at a visit
+        hub.config.get(settings.TERM_STARTS)
 
     def endpoints(self) -> list[Endpoint]:
         sessions, signed_in = self._sessions, self._sessions.signed_in
