@@ -1,7 +1,10 @@
 """`fallow dag`: submit a DAG, and see how it stands."""
 
 import contextlib
+import os
+import re
 from pathlib import Path
+from shlex import quote
 
 import click
 
@@ -28,6 +31,18 @@ def dag() -> None:
     """Run jobs that depend on each other. `fallow dag FILE` submits a DAG file."""
 
 
+def _locate(ctx: click.Context, param: click.Parameter, word: str) -> str:
+    """A job's number stands for its DAG file, which starts from the folder of its submit."""
+    if not re.fullmatch(r"[0-9]{1,15}(\.0)?", word) or _is_file(word):
+        return word
+    from fallow.client.workflow.watching import file_of
+
+    folder, file = file_of(int(word.removesuffix(".0")))
+    os.chdir(folder)
+    return file
+
+
+_file_or_job = click.argument("file", metavar="FILE|JOB", type=click.Path(dir_okay=False), callback=_locate)
 _file = click.argument("file", type=click.Path(dir_okay=False))
 _COUNT = click.IntRange(0, 10**9)
 
@@ -40,13 +55,16 @@ _COUNT = click.IntRange(0, 10**9)
 @click.option("--max-idle", type=_COUNT, metavar="N", help="Submit no more while this many jobs are idle or held.")
 @click.option("--name", help="The batch name.")
 def submit(file: str, waits: bool, force: bool, max_jobs: int | None, max_idle: int | None, name: str | None) -> int:
-    """Check a DAG and start it, from its latest rescue file if it has one."""
+    """Check a DAG and start it. It goes on from its latest rescue file, if it has one."""
     from fallow.client.workflow.options import Options
     from fallow.client.workflow.submitting import Extras, submit_dag
 
     options = Options((file,), max_jobs=max_jobs, max_idle=max_idle, batch_name=name, force=force)
     cluster, _ = submit_dag(options, Extras())
-    print(one_line(f"Submitted {file} as job {cluster}. `fallow dag status {file}` shows its progress."), flush=True)
+    print(
+        one_line(f"Submitted {file} as job {cluster}. `fallow dag status {quote(file)}` shows its progress."),
+        flush=True,
+    )
     if not waits:
         return 0
     from fallow.cli import dag_progress
@@ -69,7 +87,7 @@ def check(file: str) -> None:
 
 
 @dag.command()
-@_file
+@_file_or_job
 @click.option("--all", "everything", is_flag=True, help="Show every node, even of a large DAG.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
 def status(file: str, everything: bool, as_json: bool) -> None:
@@ -80,9 +98,12 @@ def status(file: str, everything: bool, as_json: bool) -> None:
 
 
 @dag.command()
-@_file
+@_file_or_job
 def dot(file: str) -> None:
-    """Print a DAG for Graphviz, with each node's state: `fallow dag dot FILE | dot -Tsvg > dag.svg`."""
+    """Print a DAG for Graphviz, with each node's state.
+
+    To draw it: fallow dag dot FILE | dot -Tsvg > dag.svg
+    """
     from fallow.client.workflow.watching import look
     from fallow.dag import drawing
 
@@ -92,7 +113,7 @@ def dot(file: str) -> None:
 
 
 @dag.command()
-@_file
+@_file_or_job
 def halt(file: str) -> None:
     """Start no more nodes. Once those that are running have ended, the DAG writes a rescue file and stops."""
     from fallow.client.workflow.options import Files
@@ -102,20 +123,20 @@ def halt(file: str) -> None:
     if not files.path("condor.sub").exists() or look(file).walk.exit is not None:
         raise FallowError(f"{file} is not running, so there is nothing to halt.")
     files.halt.touch()
-    tell(f"{file} starts no more nodes. `fallow dag resume {file}` takes that back.")
+    tell(f"{file} starts no more nodes. `fallow dag resume {quote(file)}` takes that back.")
 
 
 @dag.command()
-@_file
+@_file_or_job
 def resume(file: str) -> None:
     """Take back a halt."""
     from fallow.client.workflow.options import Files
     from fallow.client.workflow.watching import look
 
     if look(file).state == "halted":
-        raise FallowError(f"{file} has stopped already. `fallow dag submit {file}` goes on from there.")
+        raise FallowError(f"{file} has stopped already. `fallow dag submit {quote(file)}` goes on from there.")
     if not (path := Files(Path.cwd(), (file,)).halt).exists():
-        raise FallowError(f"{file} is not halted. `fallow dag status {file}` shows how it stands.")
+        raise FallowError(f"{file} is not halted. `fallow dag status {quote(file)}` shows how it stands.")
     path.unlink()
 
 

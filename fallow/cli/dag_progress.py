@@ -5,6 +5,7 @@ import json
 import time
 from collections import Counter
 from itertools import islice
+from shlex import quote
 
 from fallow.cli.progress import progress_bar
 from fallow.client import waiting
@@ -61,9 +62,9 @@ def show(file: str, *, everything: bool = False, as_json: bool = False) -> None:
     else:
         notable = (view for state in _STATES[:3] for view in views if view.state == state)
         _print_rows([("", view, "") for view in islice(notable, _MOST_LISTED)])
-        print(one_line(f"`fallow dag status --all {file}` shows every node."))
+        print(one_line(f"`fallow dag status --all {quote(file)}` shows every node."))
     if sight.rescue and sight.walk.exit:
-        print(one_line(f"{sight.rescue} says what is done. `fallow dag submit {file}` runs the rest."))
+        print(one_line(f"{sight.rescue} says what is done. `fallow dag submit {quote(file)}` runs the rest."))
 
 
 def _print_rows(rows: list[tuple[str, View, str]]) -> None:

@@ -11,6 +11,7 @@ from fallow.condor.flags import Command, CommandLine, Flag
 from fallow.errors import FallowError
 from fallow.macros import read_text
 from fallow.submit import lists
+from fallow.submit.values import BadValueError
 
 RUN_FLAGS = (
     Flag("maxjobs", 4, "the most nodes that have jobs in the queue at once", ("N",)),
@@ -87,6 +88,13 @@ def options_of(line: CommandLine, files: tuple[str, ...]) -> Options:
     )
 
 
+def _environment(line: CommandLine) -> dict[str, str]:
+    try:
+        return dict(pair for text in line.values("insert_env") if text for pair in lists.environment(text, ";").items())
+    except BadValueError as error:
+        raise FallowError(f"-insert_env: {error}") from error
+
+
 def _run(line: CommandLine) -> int:
     if not line.words:
         raise FallowError("Name a DAG file.")
@@ -98,12 +106,7 @@ def _run(line: CommandLine) -> int:
             *line.values("append"),
         ),
         getenv=tuple(line.values("include_env")),
-        environment={
-            name: value
-            for text in line.values("insert_env")
-            if text
-            for name, value in lists.environment(text, ";").items()
-        },
+        environment=_environment(line),
         diary_folder=line.last("outfile_dir"),
         update=line.has("update_submit"),
     )

@@ -39,6 +39,8 @@ class Queued(_Event, frozen=True):
     node: int
     cluster: int
     size: int
+    on_hold: bool = False
+    """The log has no event for that."""
 
 
 class Ended(_Event, frozen=True):

@@ -12,12 +12,11 @@ from pathlib import Path
 from fallow.dag.graph import Dag, Description, Dot, Link, Node, StatusFile, refuse_cycles
 from fallow.dag.properties import NOT_FOR_FINAL, PROPERTIES, category_name
 from fallow.dag.syntax import IGNORED, Statement, Words, statements
-from fallow.errors import FallowError
 from fallow.macros import FileError, Origin, read_text
 from fallow.macros.errors import quoted
 from fallow.submit import lists
 from fallow.submit.items import is_text
-from fallow.submit.values import nearest
+from fallow.submit.values import BadValueError, nearest
 
 MAX_NODES = 1_000_000
 _MAX_FILES = 50_000
@@ -298,5 +297,5 @@ class _Reader:
             return
         try:
             self.dag.environment |= lists.environment(text, ";")
-        except FallowError as error:
+        except BadValueError as error:
             raise words.mistake(str(error)) from error

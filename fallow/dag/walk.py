@@ -50,6 +50,7 @@ class Standing(Struct, gc=False):
     retry: int = 0
     cluster: int | None = None
     size: int = 0
+    on_hold: bool = False
     pre_code: int = -1
     job_code: int = 0
     codes: tuple[int, ...] = ()
@@ -170,9 +171,10 @@ class Walk:
                 if step is Step.JOB:
                     self.submitting.add(node)
                     self._in_category[self.dag.nodes[node].category] += 1
-            case events.Queued(node, cluster, size):
+            case events.Queued(node, cluster, size, on_hold):
                 self.submitting.discard(node)
-                self.nodes[node].cluster, self.nodes[node].size = cluster, size
+                standing = self.nodes[node]
+                standing.cluster, standing.size, standing.on_hold = cluster, size, on_hold
             case Ended():
                 self._end_step(event)
             case events.Restarted():

@@ -54,8 +54,8 @@ def diary(ada):
     return ada.read("main.dag.dagman.out") if (ada.work / "main.dag.dagman.out").exists() else ""
 
 
-def status(ada):
-    return json.loads(ada.run("fallow", "dag", "status", "--json", "main.dag").stdout)
+def status(ada, name="main.dag"):
+    return json.loads(ada.run("fallow", "dag", "status", "--json", name).stdout)
 
 
 def dagman():
@@ -179,7 +179,7 @@ def test_a_halted_dag_drains_and_a_removed_one_ends_its_nodes_and_runs_its_final
     ada.run("fallow", "dag", "halt", "main.dag")
     pool.open("A")
     assert finish(ada, cluster).number == 1
-    assert (pool.posted("ran"), pool.posted("said"), status(ada)["state"]) == (["A", "F"], ["6"], "halted")
+    assert (pool.posted("ran"), pool.posted("said"), status(ada, cluster)["state"]) == (["A", "F"], ["6"], "halted")
 
     cluster = start(ada)
     until(lambda: "B" in pool.posted("ran"))
@@ -208,6 +208,19 @@ def test_an_abort_or_a_failed_job_removes_the_others_and_mistakes_are_explained(
     assert (sight["state"], sight["exit"]) == ("aborted", 9)
     assert ada.jobs(sight["nodes"][2]["cluster"])[0].state.value == "removed"
     assert [job.state.value for job in ada.jobs(sight["nodes"][3]["cluster"])] == ["failed", "removed"]
+
+
+def test_a_held_node_is_shown_and_its_hold_script_runs_in_the_environment_that_the_dag_sets(pool, ada):
+    ada.write("never.sub", "executable = /bin/true\nrequirements = false\nhold = $(held:false)\nqueue\n")
+    ada.write("tell.sh", f"#!/bin/sh\n{pool.post('said', '$1 $WORD')}\n")
+    ada.write("limits", "DAGMAN_MAX_JOBS_IDLE = 2\n")
+    jobs = "".join(f"JOB {name} never.sub\n" for name in "ABC")
+    ada.write("main.dag", jobs + 'VARS A held="true"\nSCRIPT HOLD B tell.sh $NODE\nENV SET WORD=a b\nCONFIG limits\n')
+    cluster = start(ada)
+    until(lambda: "SUBMIT for HTCondor Node B" in diary(ada))
+    ada.run("condor_hold", cluster + 2)
+    assert until(lambda: pool.posted("said")) == ["B a b"]
+    assert [node["state"] for node in status(ada)["nodes"]] == ["held", "held", "ready"]
 
 
 def test_a_dag_is_refused_before_anything_is_written_or_when_it_was_submitted_before(ada):

@@ -71,6 +71,8 @@ class Accepted(Struct, tag=True):
     size: int
     folder: str
     """Where the results go."""
+    on_hold: bool = False
+    """Whether its first job was submitted on hold."""
 
 
 class Failed(Struct, tag=True):

@@ -254,7 +254,7 @@ class Courier:
                 deliverer.progress.wait_for(
                     lambda: deliverer.announced.get(jobs.id, 0) >= enough or not self._records.has(jobs.id), _LOG_WAIT
                 )
-        return Accepted(jobs.id, jobs.size, jobs.template.folder)
+        return Accepted(jobs.id, jobs.size, jobs.template.folder, bool(jobs.size and jobs.spec(0).hold))
 
     def _fetch(self, request: Fetch, remote: Remote) -> Accepted:
         """No delivery may begin between the hand-over and the record."""

@@ -39,9 +39,9 @@ class Follower:
             self.follow(node)
 
     def follow(self, node: int) -> None:
-        if (cluster := self._walk.nodes[node].cluster) is not None:
+        if (cluster := (standing := self._walk.nodes[node]).cluster) is not None:
             self._nodes[cluster] = node
-            self.tallies[node] = Tally(self._walk.nodes[node].size)
+            self.tallies[node] = Tally(standing.size, on_hold=standing.on_hold)
             self.counts.update(self.tallies[node].counts)
 
     def forget(self, node: int) -> Tally:

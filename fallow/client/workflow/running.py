@@ -238,7 +238,7 @@ class _Run:
             self._submit(node)
 
     def _queued(self, node: int, accepted: Accepted) -> None:
-        self._journal.record(events.Queued(node, accepted.cluster, accepted.size))
+        self._journal.record(events.Queued(node, accepted.cluster, accepted.size, accepted.on_hold))
         self._diary.say(f"\tassigned HTCondor ID ({accepted.cluster}.0.0)")
         self._follower.follow(node)
 

@@ -1,8 +1,11 @@
 """How a DAG stands, as seen from outside its job: by its journal and its nodes log."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from fallow.classad.words import split_words
+from fallow.client.pool import find_pool
 from fallow.client.workflow import journal
 from fallow.client.workflow.following import Follower
 from fallow.client.workflow.options import Files, Options
@@ -10,6 +13,8 @@ from fallow.client.workflow.submitting import load_dag
 from fallow.dag.events import Status
 from fallow.dag.tally import Tally
 from fallow.dag.walk import Walk
+from fallow.errors import FallowError
+from fallow.wire import api
 
 _STOPS = {Status.ABORT: "aborted", Status.RM: "removed", Status.HALTED: "halted"}
 
@@ -22,6 +27,16 @@ class Sight(NamedTuple):
     tallies: dict[int, Tally]
     rescue: str | None
     """The file that this run has written."""
+
+
+def file_of(cluster: int) -> tuple[str, str]:
+    """The folder in which a DAG's job runs, and its DAG file."""
+    for job in find_pool().jobs(api.Query(api.Selection((api.JobRange(cluster),)), ads=True), 1):
+        values = job.ad.values if job.ad else {}
+        words = split_words(str(values.get("Arguments", "")))
+        if files := [file for flag, file in pairwise(words) if flag.lower() == "-dag"]:
+            return str(values["Iwd"]), files[0]
+    raise FallowError(f"Job {cluster} is not a DAG's own job. Name that job, or the DAG file.")
 
 
 def look(file: str) -> Sight:

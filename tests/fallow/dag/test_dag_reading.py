@@ -113,6 +113,7 @@ def test_submit_descriptions_may_be_written_inline(read):
         ("INCLUDE main.dag", 3, "in a circle: main.dag -> main.dag"),
         ("SPLICE S gone.dag", 3, "gone.dag: cannot be read"),
         ("JOB C {\nx = 1", 3, "never closed"),
+        ("ENV SET x", 3, "is not NAME=value"),
         ("REJECT", 3, "not to be run"),
     ],
 )
