@@ -118,8 +118,8 @@ def test_naming_a_dag_names_its_nodes(student):
     student.write("node.sub", "executable = /bin/true\nhold = true\nqueue\n")
     student.write("two.dag", "JOB A node.sub\nJOB B node.sub\nPARENT A CHILD B\n")
     dag = int(re.search(r"cluster (\d+)", student.run("condor_submit_dag", "two.dag").stdout)[1])
-    row = rf"student two\.dag\+{dag} +MM/DD hh:mm      _      _      _      1      2 {dag + 1}\.0\n\nTotal for query: 1 jobs"
-    until(lambda: re.search(row, said(student, f"condor_q {dag}")))
+    row = rf"student two\.dag\+{dag} +MM/DD hh:mm      _      _      _      1      2 {dag + 1}\.0\n"
+    until(lambda: re.search(row + "\nTotal for query: 1 jobs", said(student, f"condor_q {dag}")))
     assert f"{dag + 1}.0    |-A " in said(student, f"condor_q {dag} -dag -nobatch")
 
 

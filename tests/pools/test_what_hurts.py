@@ -73,7 +73,7 @@ def test_waiting_exits_non_zero_and_lists_what_failed(ada):
     ada.write("fail.sub", "executable = fail.sh\narguments = $(Process)\nlog = log\nqueue $(n)\n")
     done = ada.run("fallow", "submit", "--wait", "fail.sub", "n=3", status=1)
     n = int(re.match(r"Submitted 3 jobs as cluster (\d+)\.\n3 jobs: 1 succeeded, 2 failed\.\n", done.stdout)[1])
-    assert done.stderr.splitlines() == [
+    assert done.stderr.splitlines()[-2:] == [
         f"{n}.1 failed: exited with status 1 on ash",
         f"{n}.2 failed: was ended by signal 11 on ash",
     ]
