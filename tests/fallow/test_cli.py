@@ -9,11 +9,15 @@ import sys
 
 import click
 import pytest
+from click.shell_completion import ShellComplete
 
+from fallow.cli import job_rows, words
 from fallow.cli.main import fallow as group
 from fallow.cli.main import main as fallow
 from fallow.client.courier.records import Record, Records
 from fallow.submit import read_submit
+from fallow.wire.api import JobView
+from fallow.wire.jobs import Activity, Exit, State
 from tests.lab import EXAMPLES, Computer, needs, until
 
 LOADED = """
@@ -83,10 +87,40 @@ def test_tab_completes_commands_options_files_and_jobs_and_starts_no_pool(tmp_pa
     try:
         after(f"{setup}; echo ready > ready\n", "ready")
         # Ctrl-A and Ctrl-E make the completed line the arguments of an echo.
-        for keys, words in {"rer\t--fa\t4\t": "rerun --failed 417", "lint an\t": "lint analysis.sub"}.items():
-            assert after(f"fallow {keys}\x01echo \x05 > {keys[:3]}\n", keys[:3]) == ["fallow", *words.split()]
+        for keys, line in {"rer\t--fa\t4\t": "rerun --failed 417", "lint an\t": "lint analysis.sub"}.items():
+            assert after(f"fallow {keys}\x01echo \x05 > {keys[:3]}\n", keys[:3]) == ["fallow", *line.split()]
     finally:
         process.kill()
         process.wait()
         os.close(ours), os.close(terminal)
     assert [path.name for path in courier.parent.iterdir()] == ["courier"] and not (tmp_path / ".local/state").exists()
+
+
+def test_tab_offers_a_clusters_jobs_and_ended_clusters_only_where_they_are_of_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("FALLOW_POOL", str(tmp_path))
+    records, defines = Records(tmp_path / "courier/clusters"), ["executable = /bin/true"]
+    for number in (7, 71):
+        records.add(
+            number, Record(read_submit(os.devnull, folder=tmp_path, environ={}, defines=defines, queue="12")[0])
+        )
+    records.retire(7)
+
+    def offers(command, typed):
+        return [item.value for item in ShellComplete(group, {}, "fallow", "").get_completions([command], typed)]
+
+    assert (offers("history", "7"), offers("rm", "7")) == (["71", "7"], ["71"])
+    assert offers("logs", "7.1") == ["7.1", "7.10", "7.11"]
+    assert offers("why", "7.x") == offers("why", "8") == []
+
+
+def test_the_listings_name_nodes_retries_local_and_suspended_jobs():
+    def row(state, **facts):
+        job = JobView(9, 0, "ada", state, 0, 0, ("/bin/fit", "3"), 2, 0, "slot1@pc", **facts)
+        return words.state(job), *job_rows.last_cells(job)
+
+    assert row(State.IDLE, exit=Exit(1), retries=2, node="A", dag=8) == (
+        *("idle", "A: fit 3"),
+        "in DAG 8, exited with status 1 on pc, retry 2",
+    )
+    assert row(State.RUNNING, activity=Activity.BUSY, local=True) == ("running", "fit 3", "where it was submitted")
+    assert row(State.RUNNING, activity=Activity.SUSPENDED, suspended=True) == ("suspended", "fit 3", "on pc")

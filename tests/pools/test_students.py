@@ -135,6 +135,15 @@ def test_a_submit_files_jobs_run_again_only_from_the_students_own_record(pool, a
     assert "no record" in elsewhere.run("fallow", "rerun", "--failed", cluster, status=1).stderr
 
 
+def test_long_stretches_of_jobs_run_again_under_their_own_numbers(ada):
+    cluster = ada.submit("true", "hold = true\nlog = /dev/null", "queue 3000")
+    assert "still in the queue" in ada.run("fallow", "rerun", cluster, status=1).stderr
+    ada.ask(api.ACT, api.Action(api.Verb.REMOVE, api.Selection(), "to be run again"))
+    ada.run("fallow", "rerun", f"{cluster}.5-1204", f"{cluster}.2000", f"{cluster}.2900-2999")
+    [again] = ada.ask(api.SUMMARY, api.Selection((api.JobRange(cluster + 1, 1204),))).clusters
+    assert (again.size, sum(again.tally.values()), again.first, again.last) == (1301, 102, 1204, 2999)
+
+
 def test_the_queue_is_watched_until_the_jobs_end_in_a_pipe_and_on_a_terminal(pool, ada):
     said = ada.run("fallow", "run", "--detach", "--array", "1-2", "--", "sh", "-c", f"{pool.gate('watch')}; echo {{}}")
     assert said.stdout.endswith("The output goes to output-1/.\n")
