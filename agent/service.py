@@ -85,6 +85,8 @@ async def _serve(config: Config, invitation: Path | None) -> None:
                 host().RELOAD_SIGNAL, lambda: tasks.create_task(setup.reload())
             )
             await machine.recover()
+            if invitation:  # a local pool is started for a job that is about to come
+                tasks.create_task(keeper.warm_up())
             for work in (
                 machine.tick(),
                 machine.watch_programs(),

@@ -1,6 +1,7 @@
 """The agent's end of its line to the keeper, which it starts when there is a job to keep."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import time
@@ -63,6 +64,11 @@ class KeeperLine:
     async def ensure(self) -> None:
         async with self._connecting:
             await self._start()
+
+    async def warm_up(self) -> None:
+        """Start it ahead of the first job, which will meet any failure itself."""
+        with contextlib.suppress(OSError):
+            await self.ensure()
 
     async def _start(self) -> None:
         pauses, between_starts = Backoff(0.01, 0.2), Backoff(2, _START_TIME, growth=2)

@@ -45,7 +45,9 @@ def start_family(lab, student):
         f"{lab.post('pids', '$$')}; wait"
     )
     until(lambda: len(lab.posted("pids")) == 3)
-    return cluster, [int(pid) for pid in lab.posted("pids")]
+    family = [int(pid) for pid in lab.posted("pids")]
+    until(lambda: len(psutil.Process(family[2]).children()) == 1)  # the shell that posted has gone
+    return cluster, family
 
 
 @needs_x
