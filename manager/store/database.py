@@ -4,7 +4,6 @@ import sqlite3
 from pathlib import Path
 
 from fallow.errors import FallowError
-from manager.store import mail, samples, shares
 
 # A released migration is never edited: a change is a new entry. `PRAGMA user_version` counts those applied.
 MIGRATIONS = (
@@ -65,10 +64,30 @@ MIGRATIONS = (
     """,
     """
     CREATE TABLE lingering (cluster INTEGER PRIMARY KEY);
-    """
-    + shares.SCHEMA
-    + mail.SCHEMA
-    + samples.SCHEMA,
+    CREATE TABLE shares (
+        user TEXT PRIMARY KEY, at REAL NOT NULL, priority REAL NOT NULL, factor REAL, usage REAL NOT NULL,
+        began REAL, last_used REAL
+    ) WITHOUT ROWID;
+    CREATE TABLE letters (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, owner TEXT NOT NULL, notify_user TEXT NOT NULL, cluster INTEGER NOT NULL,
+        proc INTEGER NOT NULL, due REAL NOT NULL, tries INTEGER NOT NULL DEFAULT 0, served TEXT NOT NULL DEFAULT '',
+        digest BLOB NOT NULL
+    );
+    CREATE INDEX letters_by_topic ON letters (owner, notify_user, cluster, proc);
+    CREATE TABLE samples (
+        start INTEGER PRIMARY KEY, seconds REAL NOT NULL, working REAL NOT NULL, free REAL NOT NULL,
+        owned REAL NOT NULL, out REAL NOT NULL, waiting REAL NOT NULL, useful REAL NOT NULL, wasted REAL NOT NULL,
+        useful_energy REAL NOT NULL, wasted_energy REAL NOT NULL
+    );
+    CREATE TABLE sampled_spending AS
+        SELECT total(useful) AS useful, total(wasted) AS wasted, total(useful_energy) AS useful_energy,
+            total(wasted_energy) AS wasted_energy
+        FROM spending WHERE kind = 'user';
+    CREATE TABLE sessions (
+        secret TEXT PRIMARY KEY, user TEXT NOT NULL, is_link INTEGER NOT NULL, expires REAL NOT NULL
+    );
+    CREATE INDEX sessions_by_user ON sessions (user, is_link, expires);
+    """,
 )
 
 

@@ -8,14 +8,6 @@ import msgspec
 
 from manager.decide.notices import Digest
 
-SCHEMA = """
-    CREATE TABLE letters (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, owner TEXT NOT NULL, notify_user TEXT NOT NULL, cluster INTEGER NOT NULL,
-        proc INTEGER NOT NULL, due REAL NOT NULL, tries INTEGER NOT NULL DEFAULT 0, served TEXT NOT NULL DEFAULT '',
-        digest BLOB NOT NULL
-    );
-    CREATE INDEX letters_by_topic ON letters (owner, notify_user, cluster, proc);
-"""
 ANY_CLUSTER, ANY_PROC = 0, -1
 _DIGEST = msgspec.msgpack.Decoder(Digest)
 

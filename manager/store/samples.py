@@ -11,22 +11,6 @@ QUARTER = 900
 """Every time zone's midnight is a multiple of this."""
 _KEPT = 3 * 366 * 96
 
-SCHEMA = """
-    CREATE TABLE samples (
-        start INTEGER PRIMARY KEY, seconds REAL NOT NULL, working REAL NOT NULL, free REAL NOT NULL,
-        owned REAL NOT NULL, out REAL NOT NULL, waiting REAL NOT NULL, useful REAL NOT NULL, wasted REAL NOT NULL,
-        useful_energy REAL NOT NULL, wasted_energy REAL NOT NULL
-    );
-    CREATE TABLE sampled_spending AS
-        SELECT total(useful) AS useful, total(wasted) AS wasted, total(useful_energy) AS useful_energy,
-            total(wasted_energy) AS wasted_energy
-        FROM spending WHERE kind = 'user';
-    CREATE TABLE sessions (
-        secret TEXT PRIMARY KEY, user TEXT NOT NULL, is_link INTEGER NOT NULL, expires REAL NOT NULL
-    );
-    CREATE INDEX sessions_by_user ON sessions (user, is_link, expires);
-"""
-
 
 class Sample(NamedTuple):
     """Sums, so that samples add up to any longer time."""

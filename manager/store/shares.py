@@ -5,13 +5,6 @@ from collections.abc import Iterable, Iterator
 
 from manager.decide.shares import Record
 
-SCHEMA = """
-    CREATE TABLE shares (
-        user TEXT PRIMARY KEY, at REAL NOT NULL, priority REAL NOT NULL, factor REAL, usage REAL NOT NULL,
-        began REAL, last_used REAL
-    ) WITHOUT ROWID;
-"""
-
 
 class ShareTable:
     def __init__(self, database: sqlite3.Connection) -> None:

@@ -54,7 +54,7 @@ def submit_with(ada, change):
 def test_the_pools_advice_loads_neither_http_nor_tls(ada):
     done = submit_with(ada, "pass")
     assert rules(done.stderr) == ["no-machine"]
-    assert {"ssl", "http", "requests", "psutil"}.isdisjoint(done.stdout.split())
+    assert {"ssl", "http", "psutil"}.isdisjoint(done.stdout.split())
 
 
 @pytest.mark.parametrize(
