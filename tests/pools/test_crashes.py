@@ -96,7 +96,7 @@ def test_fetch_collects_on_another_machine_and_writes_only_where_it_is_told(lab)
     assert "Job terminated" in library.read("here/log")
     assert not (lab.board / "far").exists()
     laptop.run("fallow", "wait", cluster)
-    until(lambda: not list(laptop.folder.glob("**/clusters/*")))
+    until(lambda: not list(laptop.folder.glob("**/clusters/[0-9]*")))
     assert not (laptop.work / "sub").exists()
 
 

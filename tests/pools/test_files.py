@@ -175,7 +175,8 @@ def test_an_output_never_replaces_the_log(ada):
         ("transfer_input_files = in.0 in.1", "line 4: the input {work}/in.0 in.1 does not exist. Put commas"),
         ("initialdir = nowhere", "line 4: the initialdir"),
         ("requirements = (Memory >", "line 4: "),
-        ("universe = local", "line 4: Fallow does not run jobs of the local universe"),
+        ("universe = vm", "line 4: `universe = vm` cannot be used"),
+        ("universe = local", "line 4: the jobs of one submit share a universe"),
     ],
 )
 def test_a_mistake_names_its_line_and_queues_nothing(ada, commands, words):

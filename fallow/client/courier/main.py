@@ -54,7 +54,7 @@ class Courier:
         self._shared: Remote | None = None
         self._records = Records(folder / RECORDS)
         self._deliverer = Deliverer(folder, self._records)
-        self._streams = Streams(folder, key, self._records, self._remote)
+        self._streams = Streams(self._records, self._remote)
         self._local_jobs = LocalJobs(folder, key, self._records, self._remote)
         self._has_charges = self._records.any()
         self._callers: set[socket.socket] = set()

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from fallow.backoff import Backoff
 from fallow.client.courier import outputs
@@ -36,7 +35,7 @@ class _Stream:
 
 
 class Streams:
-    def __init__(self, folder: Path, key: str, records: Records, connect: Callable[[], Remote]) -> None:
+    def __init__(self, records: Records, connect: Callable[[], Remote]) -> None:
         self._records, self._connect = records, connect
         self._streams: dict[tuple[int, int, Place], _Stream] = {}
         self._lock = threading.Lock()

@@ -175,7 +175,7 @@ def test_a_reload_restarts_only_what_it_must(bench):
     [
         ({"MODE": "Periodic"}, "line 1: the script probe needs STARTD_CRON_probe_PERIOD"),
         ({"MODE": "Hourly"}, "line 4.*Periodic, WaitForExit or OneShot"),
-        ({"PERIOD": "5 days"}, "line 5.*30s, 5m, 1h or 2d"),
+        ({"PERIOD": "5 weeks"}, "line 5.*30s, 5m, 1h or 2d"),
         ({"EXECUTABLE": "probe"}, "line 2.*not a full path"),
         ({"PREFIX": "a-b"}, "line 5.*cannot begin a name"),
         ({"ARGS": '"open'}, "line 5.*double quote"),
