@@ -12,7 +12,7 @@ job: .venv/has-fallow
 	@grep '' first-job/*.out
 
 test: .venv/has-tools
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """Headless Chromium, which can reach nothing but 127.0.0.1."""
 
+import os
 import shutil
 
 from selenium import webdriver
@@ -18,7 +19,6 @@ class Browser(webdriver.Chrome):
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         for argument in (
             "--headless",
-            "--no-sandbox",  # it will not start as root otherwise
             "--disable-dev-shm-usage",
             "--disable-background-networking",
             "--no-proxy-server",
@@ -26,6 +26,8 @@ class Browser(webdriver.Chrome):
             f"--user-data-dir={folder}/profile",
         ):
             options.add_argument(argument)
+        if os.geteuid() == 0:
+            options.add_argument("--no-sandbox")  # it will not start as root otherwise
         # Given the driver's path, Selenium does not run its Manager, which downloads things.
         environ = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "TMPDIR": str(folder)}
         super().__init__(options, webdriver.ChromeService(shutil.which("chromedriver"), env=environ))
