@@ -75,6 +75,8 @@ def _named(words: tuple[str, ...], hosts: list[str]) -> tuple[list[str], list[Re
             named[meant[0]] = None
         elif meant:
             unknown.append(Receipt(word, f"That could be {' or '.join(sorted(meant)[:3])}. Give the whole name."))
+        elif "@" in word and word.lower().partition("@")[2] in meanings:
+            unknown.append(Receipt(word, "An order is for a whole machine. For one slot's job, use condor_vacate_job."))
         else:
             unknown.append(Receipt(word, NO_SUCH_MACHINE))
     return list(named), unknown

@@ -49,9 +49,10 @@ def layout_of(line: CommandLine) -> Layout:
             if not flag.values:
                 raise FallowError("-af must be followed by the attributes to print.")
             layout.columns.extend(_automatic(flag.values, modifiers))
+            headed = layout.headed or "h" in modifiers
             ending = next((text for key, text in ((",", ","), ("n", "\n")) if key in modifiers), "")
             gap = "" if "g" in modifiers else "\t" if "t" in modifiers else " "
-            layout = Layout(layout.columns, "\n" * ("g" in modifiers), ending + gap, "\n", "h" in modifiers)
+            layout = Layout(layout.columns, "\n" * ("g" in modifiers), ending + gap, "\n", headed)
     return layout
 
 

@@ -128,6 +128,7 @@ def _show_in_force(line: CommandLine) -> int:
     for name in line.words:
         if (attribute := _IN_AD.get(name.upper(), name)) in ad:
             value = unparse(ad.evaluate(attribute) if line.has("evaluate") else ad[attribute])
+            value = str(ad[attribute]) if attribute == "Machine" else value  # a setting's text has no quotes
             show(_assignment(name.upper(), value) if line.has("verbose") else value)
         else:
             status = 1

@@ -65,6 +65,7 @@ OFF = _command(
     Flag("force-graceful", 2, "the same as -graceful"),
     _REASON,
     _STARTD,
+    _MASTER,
     _DAEMON,
     details="The agent stays in contact, so that condor_on can reach it. It stays off across restarts.",
 )
@@ -77,6 +78,7 @@ RECONFIG = _command(
     Flag("negotiator", 2, "the same as -schedd"),
     _MASTER,
     _DAEMON,
+    Flag("full", 2, "accepted: everything is always read again"),
     details="The manager is included by -all and by its own host's name. A part whose configuration has a mistake "
     "keeps its last good settings, and the file and line are shown.",
 )
@@ -115,7 +117,10 @@ def on() -> int:
 
 def off() -> int:
     def body(line: CommandLine) -> int:
-        haste, name = _haste(line), "Kill-Daemon" if _daemon(line, *_AGENTS) else "Kill-All-Daemons"
+        haste, name = (
+            _haste(line),
+            "Kill-Daemon" if _daemon(line, "master", *_AGENTS) in _AGENTS else "Kill-All-Daemons",
+        )
         name += {Haste.FAST: "-Fast", Haste.PEACEFUL: "-Peacefully"}.get(haste, "")
         return _send(line, control.SwitchOff(haste, _reason(line)), name, "master")
 

@@ -103,7 +103,7 @@ def print_ads(line: CommandLine, ads: Iterable[ClassAd], *, always_framed: bool 
 def _print_columns(layout: Layout, ads: Iterable[ClassAd]) -> None:
     rows: Iterable[Sequence[str]] = ([column.cell(ad) for column in layout.columns] for ad in ads)
     if layout.headed:
-        rows = _padded([[column.heading for column in layout.columns], *rows])
+        rows = (body := list(rows)) and _padded([[column.heading for column in layout.columns], *body])
     for row in rows:
         show(layout.before + layout.between.join(row), layout.after)
 

@@ -72,6 +72,7 @@ def test_a_vacated_job_is_asked_to_leave_or_killed_and_runs_again(pool):
     ada, cluster = pool.ada, sleeper(pool, "out")
     assert ada.run("condor_vacate_job", f"{cluster}.0").stdout == f"Job {cluster}.0 vacated\n"
     until(lambda: len(pool.posted("out")) == 2)
+    assert "use condor_vacate_job" in pool.boss.run("condor_vacate", "slot1_1@pc", status=1).stderr
     assert pool.boss.run("condor_vacate", "-fast").stdout == 'Sent "Vacate-All-Claims-Fast" command to local startd\n'
     until(lambda: len(pool.posted("out")) == 3)
     finish(pool, "out", cluster)
