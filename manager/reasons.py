@@ -13,7 +13,7 @@ from fallow.wire.api import JobRange, Query, Selection
 from fallow.wire.jobs import IN_QUEUE, Activity, State
 from fallow.wire.why import Analysis, Ask, Line, Obstacle, Reasons, Rival, Situation, Why
 from manager.decide import saving_up
-from manager.decide.census import Census
+from manager.decide.census import Census, Contest
 from manager.decide.clusters import QueuedCluster, reach
 from manager.decide.fleet import Machine
 from manager.decide.lifecycle import Job
@@ -93,11 +93,11 @@ def why(pool: Pool, user: str, cluster: int, proc: int, now: Moment, *, always_a
     if situation is not Situation.WAITING and not (always_analyse and job.state in IN_QUEUE and not queued.is_local):
         return found
     ad, kind = search.ad(queued, proc, job), pool.queue.waiting.kind_of(cluster, proc)
-    analysis = yield from _analysis(pool, ad, kind, now)
+    analysis, census = yield from _analysis(pool, ad, kind, now)
     if situation is Situation.WAITING and kind is None:
         found = replace(found, unreached=True)
     elif situation is Situation.WAITING and analysis.count(Obstacle.REQUIREMENTS, Obstacle.REFUSES) < analysis.machines:
-        found = replace(found, line=(yield from _line(pool, queued, proc, ad, now)))
+        found = replace(found, line=(yield from _line(pool, queued, proc, census)))
     return replace(found, analysis=analysis)
 
 
@@ -186,7 +186,7 @@ def _situation(pool: Pool, cluster: QueuedCluster, proc: int, job: Job) -> Situa
     return Situation.SUSPENDED if job.suspended and situation is not Situation.LEAVING else situation
 
 
-def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps[Analysis]:
+def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps[tuple[Analysis, Census]]:
     fleet = pool.dispatch.fleet
     placer = Placer(fleet.forecast, pool.rules.patience, now)
 
@@ -205,7 +205,7 @@ def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps
     conditions, read = (yield from census.conditions()), reach(job, {"requirements"}) - {"requirements"}
     clearing = [machine for machine, saving in fleet.savings.items() if saving.kind is kind]
     clearing += pool.dispatch.preemption.making_room_for(kind) if kind else ()
-    return Analysis(
+    analysis = Analysis(
         requirements=unparse(job.get("Requirements", False)),
         attributes={name: unparse(job[name]) for name in sorted(job) if name.lower() in read},
         groups=census.groups(),
@@ -215,14 +215,17 @@ def _analysis(pool: Pool, job: ClassAd, kind: Kind | None, now: Moment) -> Steps
         skipped=len(machines) - len(census.entries),
         clearing=tuple(sorted({machine.name for machine in clearing})[:_SHOWN]),
     )
+    return analysis, census
 
 
-def _line(pool: Pool, cluster: QueuedCluster, proc: int, job: ClassAd, now: Moment) -> Steps[Line]:
-    priority = job.evaluate("JobPrio", now=0)
+def _line(pool: Pool, cluster: QueuedCluster, proc: int, census: Census) -> Steps[Line]:
+    priority, contest = census.job.evaluate("JobPrio", now=0), Contest(census)
     turn = -priority if type(priority) is int else 0, cluster.id, proc
     higher = earlier = 0
     owners = set()
     for kind in list(pool.queue.waiting.awake):
+        if (kind.owner != cluster.owner and kind.owner in owners) or not (yield from contest.includes(kind.ad)):
+            continue
         owners.add(kind.owner)
         for (rank, number, _), _, entry in list(kind.line) if kind.owner == cluster.owner else ():
             if rank < turn[0]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import cache
 from heapq import nsmallest
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from manager.decide.fleet import Machine
 from manager.decide.matching import fit
 
 _STEPS, _STEPS_PER_MACHINE = 500_000, 1000
+_STEPS_PER_TRY = 10
 _NAMES_SHOWN = 8
+HOPELESS = frozenset({Obstacle.REQUIREMENTS, Obstacle.REFUSES, Obstacle.ABSENT})
 _REQUESTS = tuple(parse(f"TARGET.{name} >= Request{name}") for name in ("Cpus", "Memory", "Disk"))
 _CLOCK = frozenset({"clockday", "clockmin"})
 _OTHER_HOURS = ((0, 3), (3, 3), (3, 12))
@@ -153,6 +156,26 @@ class Census:
             passing=not lasts,
             asked=asked if type(asked) is int else None,
         )
+
+
+class Contest:
+    """Whether other jobs want any of the machines that would take this one."""
+
+    def __init__(self, census: Census) -> None:
+        self._now, self._meter = census.now, Meter()
+        self._machines = [each.machine for each in census.entries if each.machine and each.obstacle not in HOPELESS]
+        self._futures = cache(lambda machine: list(futures(machine)))
+
+    def includes(self, job: ClassAd) -> Generator[None, None, bool]:
+        """Once the search has cost too much, every job is taken to."""
+        for machine in self._machines:
+            if self._meter.steps > _STEPS:
+                return True
+            if any(fit(job, each, self._now, self._meter) for each in self._futures(machine)):
+                return True
+            self._meter.steps += _STEPS_PER_TRY
+            yield
+        return False
 
 
 def _withdrawn(machine: Machine) -> Obstacle | None:

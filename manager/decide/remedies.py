@@ -5,13 +5,12 @@ from itertools import islice
 
 from fallow.classad import ClassAd, Expression, parse, unparse
 from fallow.wire.why import Amendment, Obstacle, Remedy
-from manager.decide.census import Census, futures
+from manager.decide.census import HOPELESS, Census, futures
 from manager.decide.clusters import reach, read_by
 from manager.decide.conditions import Clause
 from manager.decide.fleet import Machine
 
 _OFFERED, _TRIED = 2, 6
-_HOPELESS = frozenset({Obstacle.REQUIREMENTS, Obstacle.REFUSES, Obstacle.ABSENT})
 _UNITS = {"memory": (("GB", 1 << 10), ("MB", 1)), "disk": (("GB", 1 << 20), ("MB", 1 << 10), ("KB", 1))}
 _PLATFORM = ("arch", "opsys")
 _COMMANDS = {
@@ -28,7 +27,7 @@ def remedies(census: Census) -> Generator[None, None, tuple[Remedy, ...]]:
     """A job that some machine in contact would take later is offered only what would start it now."""
     if any(entry.obstacle is Obstacle.NONE for entry in census.entries):
         return ()
-    hopeless = all(entry.obstacle in _HOPELESS for entry in census.entries)
+    hopeless = all(entry.obstacle in HOPELESS for entry in census.entries)
     machines = [entry.machine for entry in census.entries if entry.machine]
     near: dict[tuple[Clause, ...], list[tuple[Machine, ClassAd]]] = {}
     for entry in census.entries:

@@ -212,6 +212,20 @@ def test_those_ahead_are_those_whom_the_matcher_serves_first(stage):
     assert stage.placed() == [f"{bobs}.0@ash"]
 
 
+def test_jobs_that_want_only_other_machines_are_not_ahead(stage):
+    join(stage, "ash")
+    join(stage, "big", memory=64_000)
+    stage.submit("", "queue 2")
+    assert len(stage.placed()) == 2
+    stage.wait(3600, step=60)
+    stage.submit("request_memory = 32GB", "queue 50")
+    stage.submit("request_memory = 32GB", user="bob")
+    stage.submit("", "queue 3")
+    stage.submit(user="cy")
+    line = found(stage, stuck(stage, 'requirements = Machine == "ash"')).line
+    assert ([each.user for each in line.rivals], line.own_earlier) == (["cy"], 3)
+
+
 def test_a_job_gets_a_true_answer_all_through_its_life(stage):
     job = stage.submit("hold = true", held=(0, 1))
     assert f"`fallow release {job}.0` lets it run" in said(stage, job)
