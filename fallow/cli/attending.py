@@ -16,10 +16,10 @@ from fallow import storage
 from fallow.cli import hints, waiting, words
 from fallow.cli.progress import ProgressBar, progress_bar
 from fallow.cli.submit import send
-from fallow.client import following, wrapping
+from fallow.client import following, rerunning, wrapping
 from fallow.client.advising import Adviser
 from fallow.client.courier.records import KEPT_FOR
-from fallow.client.pool import Pool, courier_folder
+from fallow.client.pool import Pool, is_passing, passing_folders
 from fallow.client.remote import UnreachableError
 from fallow.client.waiting import MOVING, Clusters, settle, tally
 from fallow.command import one_line, tell
@@ -27,7 +27,7 @@ from fallow.errors import FallowError
 from fallow.submit import Cluster, JobSpec
 from fallow.wire import api
 from fallow.wire.api import JobRange, JobView, Query, Selection
-from fallow.wire.jobs import Hold, HoldCode, State
+from fallow.wire.jobs import IN_QUEUE, Hold, HoldCode, State
 
 DID_NOT_END, CANNOT_START, NOT_FOUND = 125, 126, 127
 """As `env` and `timeout` have them."""
@@ -36,19 +36,11 @@ _EXITED = frozenset({State.SUCCEEDED, State.FAILED})
 
 def passing_folder() -> str:
     """For output that is only to be shown. What a run that was killed has left goes when its record does."""
-    for old in _passing_folders().glob("*"):
+    for old in passing_folders().glob("*"):
         with contextlib.suppress(OSError):
             if time.time() - old.stat().st_mtime > KEPT_FOR:
                 storage.remove_tree(old)
-    return str(_passing_folders() / os.urandom(8).hex())
-
-
-def _passing_folders() -> Path:
-    return courier_folder() / "shown"
-
-
-def is_passing(spec: JobSpec) -> bool:
-    return Path(spec.stdout or "").parent.parent == _passing_folders()
+    return str(passing_folders() / os.urandom(8).hex())
 
 
 class _Interruption:
@@ -92,8 +84,10 @@ def run(pool: Pool, adviser: Adviser, *, trial: bool) -> int:
 
 
 def _remove(pool: Pool, jobs: Cluster, reason: str, *, say: bool = False) -> None:
+    """Those of a sweep that have finished still deliver their results."""
+    states = IN_QUEUE - {State.FINISHED} if _is_sweep(jobs) else IN_QUEUE
     try:
-        effect = pool.ask(api.ACT, api.Action(api.Verb.REMOVE, Selection((JobRange(jobs.id),)), reason))
+        effect = pool.ask(api.ACT, api.Action(api.Verb.REMOVE, Selection((JobRange(jobs.id),), states=states), reason))
     except FallowError as error:
         raise FallowError(f"{error} The jobs go on: `fallow rm {jobs.id}` removes them.") from error
     _clear_away(jobs.spec(0))
@@ -102,7 +96,7 @@ def _remove(pool: Pool, jobs: Cluster, reason: str, *, say: bool = False) -> Non
 
 
 def _clear_away(spec: JobSpec) -> None:
-    if spec.stdout and is_passing(spec):
+    if spec.stdout and is_passing(spec.stdout):
         shutil.rmtree(os.path.dirname(spec.stdout), ignore_errors=True)
 
 
@@ -209,11 +203,13 @@ class _Sweep:
             self._show(self._jobs.size, bar)
         tell(words.total(clusters))
         status = waiting.report_trouble(self._pool, self._all, clusters, self._last_words)
-        if failed := next(self._pool.jobs(Query(Selection(self._all, states=frozenset({State.FAILED}))), 1), None):
+        failures = (job for each in rerunning.failures_among(self._all) for job in self._pool.jobs(Query(each), 1))
+        if status and (failed := next(failures, None)):
             hints.give(self._jobs, failed)
             tell(f"Once the cause is mended, `fallow rerun --failed {self._jobs.id}` runs them again.")
         if tally(clusters)[State.HELD]:
-            tell(f"Held jobs stay in the queue: `fallow release {self._jobs.id}` lets them go, `fallow rm` drops them.")
+            number = self._jobs.id
+            tell(f"Held jobs stay in the queue: see `fallow why {number}`, or drop them with `fallow rm {number}`.")
         return status
 
     def _show_more(self, bar: ProgressBar) -> None:

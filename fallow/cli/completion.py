@@ -44,6 +44,7 @@ def job_numbers(context: click.Context, parameter: click.Parameter, typed: str) 
 
 
 def _offers(typed: str, ended: bool) -> Iterator[tuple[str, str | None]]:
+    from fallow.client import wrapping
     from fallow.client.pool import own_records
     from fallow.submit import Cluster
 
@@ -54,8 +55,10 @@ def _offers(typed: str, ended: bool) -> Iterator[tuple[str, str | None]]:
             if dot:
                 yield from ((f"{number}.{each}", None) for each in _starting_with(proc, jobs.size))
             else:
-                name = jobs.ad(0).get("JobBatchName") or os.path.basename(jobs.template.file)
-                yield str(number), one_line(str(name))
+                name = os.path.basename(jobs.template.file)
+                if name == wrapping.MARK:
+                    name = " ".join(wrapping.as_given((jobs.spec(0).executable, *jobs.spec(0).arguments)))[:60]
+                yield str(number), one_line(str(jobs.ad(0).get("JobBatchName") or name))
 
 
 def _starting_with(digits: str, size: int) -> Iterator[int]:

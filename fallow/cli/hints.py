@@ -11,6 +11,7 @@ from fallow.client import luggage, wrapping
 from fallow.command import one_line, tell
 from fallow.submit import Cluster, JobSpec
 from fallow.wire.api import JobView
+from fallow.wire.jobs import HoldCode, Shortage
 
 _END = 2000
 _MOST_FILES = 3
@@ -32,7 +33,10 @@ def give(jobs: Cluster, job: JobView) -> None:
     own = None if "/" in program else shutil.which(program)
     if spec.transfer_executable:
         sent.add(os.path.relpath(program, here))
-    elif own and not own.startswith(("/bin/", "/usr/")) and _NOT_INSTALLED.search(complaint):
+    missing = list(islice(luggage.left_behind(luggage.Folder(here), sent, complaint), _MOST_FILES))
+    for name in missing:
+        tell(one_line(f"Note: {name} was not sent. If the job needs it, run it anew with --input {shlex.quote(name)}"))
+    if not missing and own and not own.startswith(("/bin/", "/usr/")) and _NOT_INSTALLED.search(complaint):
         tell(one_line(f"Note: the job looked for {program} on its machine, and did not use your {own}."))
-    for name in islice(luggage.left_behind(luggage.Folder(here), sent, complaint), _MOST_FILES):
-        tell(one_line(f"Note: {name} was not sent. If the job reads it, run it anew with --input {shlex.quote(name)}"))
+    if job.hold and job.hold.code == HoldCode.OUT_OF_RESOURCES:
+        tell(f"Note: `fallow run` asks for more with {'--disk' if job.hold.subcode == Shortage.DISK else '--memory'}.")

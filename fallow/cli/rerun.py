@@ -1,16 +1,14 @@
 """`fallow rerun`."""
 
-import sys
-
 import click
 
 from fallow.cli import words
 from fallow.cli.completion import job_numbers
-from fallow.cli.submit import send, wait_for
+from fallow.cli.submit import going_on, send, wait_for
 from fallow.client import rerunning, wrapping
 from fallow.client.advising import Adviser
 from fallow.client.naming import job_range
-from fallow.client.pool import find_pool
+from fallow.client.pool import find_pool, is_passing
 from fallow.command import tell
 from fallow.submit import Cluster, Submission
 from fallow.submit.advice import ALL
@@ -19,7 +17,7 @@ from fallow.wire.api import JobRange
 
 @click.command()
 @click.argument("jobs", nargs=-1, shell_complete=job_numbers)
-@click.option("--failed", is_flag=True, help="Only those that failed, and those that --max-fails kept from starting.")
+@click.option("--failed", is_flag=True, help="Only those that failed, and those that failures left on hold.")
 @click.option("--wait", "waits", is_flag=True, help="Wait for the jobs, and exit non-zero unless all succeed.")
 def rerun(jobs: tuple[str, ...], failed: bool, waits: bool) -> int:
     """Run jobs that have ended again, as a new cluster.
@@ -40,16 +38,18 @@ def rerun(jobs: tuple[str, ...], failed: bool, waits: bool) -> int:
     for each in reruns:
         accepted = send(pool, Adviser(Submission(each.template, [], frozenset({ALL}))), only=each.only)
         clusters.append(Cluster(each.template, accepted.cluster))
-        print(f"Submitted {words.jobs(each.size)} of cluster {each.cluster} again, as cluster {accepted.cluster}.")
-        if replaced := rerunning.drop_stopped(pool, each, accepted.cluster):
-            tell(f"That includes {words.jobs(replaced)} that had been kept from starting, and are now removed.")
+        size = words.jobs(each.size)
+        print(f"Submitted {size} of cluster {each.cluster} again, as cluster {accepted.cluster}.", flush=True)
+        if replaced := rerunning.drop_held(pool, each, accepted.cluster):
+            tell(f"They replace {words.jobs(replaced)} on hold, now removed.")
+    again = tuple(JobRange(cluster.id) for cluster in clusters)
     if waits and len(clusters) == 1 and clusters[0].template.file == wrapping.MARK:
-        sys.stdout.flush()
-        return attending.attend(pool, clusters[0])
+        with going_on(pool, again):
+            return attending.attend(pool, clusters[0])
     if waits:
-        return wait_for(pool, tuple(JobRange(cluster.id) for cluster in clusters), None)
+        return wait_for(pool, again, None)
     for cluster in clusters:
-        if attending.is_passing(cluster.spec(0)):
+        if is_passing(cluster.spec(0).stdout):
             tell(f"`fallow logs -f {cluster.id}` shows the output.")
     return 0
 

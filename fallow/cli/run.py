@@ -1,7 +1,10 @@
 """`fallow run`."""
 
+import contextlib
 import os
 import re
+import select
+import stat
 from typing import Any
 
 import click
@@ -10,7 +13,7 @@ from fallow.cli import words
 from fallow.cli.submit import max_fails_option, send
 from fallow.client import running, submitting, sweeps, verbatim
 from fallow.client.pool import find_pool
-from fallow.command import one_line
+from fallow.command import one_line, tell
 
 _COMMANDS = {
     "cpus": "request_cpus",
@@ -75,6 +78,7 @@ def run(command: tuple[str, ...], into: str | None, detach: bool, trial: bool, *
     from fallow.cli import attending
 
     items = _items(options["each_line"], options["array"])
+    _warn_of_slips(command, options, is_sweep=items is not None)
     is_live = items is None and not detach
     with running.output_folder(into or (attending.passing_folder() if is_live else None)) as folder:
         wanted = running.Run(
@@ -106,6 +110,25 @@ def _items(file: str | None, array: str | None) -> list[str] | None:
     if array is not None:
         return sweeps.numbers_of(array)
     return None if file is None else sweeps.lines_of(file)
+
+
+def _warn_of_slips(command: tuple[str, ...], options: dict[str, Any], *, is_sweep: bool) -> None:
+    """Either would let the job succeed with the wrong input."""
+    late = [word for word in command if word.partition("=")[0] in ("--array", "--each-line")]
+    if late and not is_sweep and any(options["placeholder"] in word for word in command):
+        tell(one_line(f"Note: {late[0]} is passed to the program. For a sweep, put it before the command."))
+    if not options["stdin"] and options["each_line"] != "-" and _has_input():
+        tell("Note: the job does not get this standard input. Give it a file with --stdin FILE.")
+
+
+def _has_input() -> bool:
+    """Without taking any, since the rest of a script may want it."""
+    with contextlib.suppress(OSError):
+        facts = os.fstat(0)
+        if stat.S_ISFIFO(facts.st_mode):
+            return bool(select.select([0], [], [], 0)[0])
+        return stat.S_ISREG(facts.st_mode) and facts.st_size > 0
+    return False
 
 
 def _lines(options: dict[str, Any]) -> list[str]:

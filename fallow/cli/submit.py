@@ -1,6 +1,7 @@
 """`fallow submit`, `wait` and `fetch`."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -129,8 +130,15 @@ def wait(jobs: tuple[str, ...], timeout: float | None) -> int:
 def wait_for(pool: Pool, jobs: tuple[JobRange, ...], timeout: float | None) -> int:
     from fallow.cli import waiting
 
-    try:
+    with going_on(pool, jobs):
         return waiting.wait(pool, jobs, timeout)
+
+
+@contextlib.contextmanager
+def going_on(pool: Pool, jobs: tuple[JobRange, ...]) -> Iterator[None]:
+    """Round a wait whose interruption leaves the jobs as they are."""
+    try:
+        yield
     except KeyboardInterrupt:
         if pool.kind != "throwaway":
             tell(f"The jobs go on. `fallow wait {' '.join(map(str, jobs))}` waits again, and `fallow rm` removes them.")

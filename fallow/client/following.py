@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from fallow.backoff import Backoff
-from fallow.client.pool import Pool
+from fallow.client.pool import Pool, is_passing
 from fallow.client.remote import RefusedError, UnreachableError
 from fallow.client.transcript import Transcript
 from fallow.command import printable, tell
@@ -212,12 +212,9 @@ class Reader:
                 return self._wanted(file).read(opened, attempt, CHUNK)
         except (OSError, ValueError) as error:
             cause = f"{file.path}: {getattr(error, 'strerror', error)}. It belongs where the job was submitted"
+            if is_passing(file.path):
+                cause = "`fallow run` showed it, and keeps it only with --into FOLDER"
             return Excerpt(problem="" if is_doubtful else cause)
-
-
-def follow(pool: Pool, cluster: int, proc: int, places: Sequence[Place] = STREAMS) -> Iterator[Output | JobView]:
-    with contextlib.closing(Reader(pool, JobRange(cluster, proc, proc), places)) as reader:
-        yield from reader.follow()
 
 
 def show(pool: Pool, job: JobView, output: Output) -> None:

@@ -1,6 +1,6 @@
 """Works out which files a command line needs: those that it names, and the code beside them that they load.
 
-Data that only a script names is not sent unasked. It may be large, or a key, and the owners of machines can read it.
+Data that only a script reads is not sent unasked. It may be large, or a key, and the owners of machines can read it.
 """
 
 import ast
@@ -13,6 +13,13 @@ from itertools import pairwise
 
 _CODE_FOLLOWS = re.compile(r"-[a-z]?[ce]|--eval")
 _QUOTED_OR_BARE = (re.compile(r"""["']([^"'\n]{1,255})["']"""), re.compile(r"""([^\s"'<>|&;(),=`]{1,255})"""))
+_OPERAND = r"""("[^"\n]{1,255}"|'[^'\n]{1,255}'|(?<![\w./$-])[\w./$-]{1,255})"""
+_APPENDING = (
+    re.compile(rf">> ?{_OPERAND}"),
+    re.compile(rf"""{_OPERAND}(?:, ?|\)?\.open\()(?:(?:mode ?= ?)?["']a[bt+]{{0,2}}["']|append ?= ?T)"""),
+)
+_ASSIGNMENT = re.compile(rf"^[ \t]*(\w+) ?(?:=|<-) ?(?:Path\()?{_OPERAND}", re.MULTILINE)
+_NO_MODULE = re.compile(r"No module named '(\w+)")
 SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".pl", ".rb", ".js", ".lua", ".m")
 _LONGEST_SCRIPT = 1 << 20
 
@@ -132,10 +139,22 @@ def _module_files(folder: Folder, start: str, parts: Sequence[str]) -> Iterator[
         start = posixpath.join(start, part)
 
 
+def appended_to(folder: Folder, scripts: Iterable[str]) -> Iterator[str]:
+    """The files here to which scripts plainly append. If a job started one afresh, that would replace it."""
+    for text in map(folder.script, scripts):
+        operands = [each for pattern in _APPENDING for each in pattern.findall(text)]
+        values = dict(_ASSIGNMENT.findall(text) if operands else ())
+        for operand in operands:
+            word = values.get(operand.strip('"${}'), operand).strip("\"'")
+            if (name := folder.find(word)) and folder.is_file(name):
+                yield name
+
+
 def left_behind(folder: Folder, sent: Collection[str], complaint: str) -> Iterator[str]:
-    """The files here that a job's error message mentions, and that were not sent."""
-    for word in dict.fromkeys(each.rstrip(":.") for each in _mentions(complaint)):
-        name = folder.find(word) if "." in word or "/" in word else None
+    """What a job's error message mentions, is here, and was not sent: a module, a file, or a new file's folder."""
+    modules = [each for name in _NO_MODULE.findall(complaint) for each in (f"{name}.py", name)]
+    paths = [word for each in _mentions(complaint) if "." in (word := each.rstrip(":.")) or "/" in word]
+    for name in dict.fromkeys(folder.find(word) or folder.find(posixpath.dirname(word)) for word in modules + paths):
         if name and not is_covered(name, sent) and not any(each.startswith(f"{name}/") for each in sent):
             yield name
 

@@ -75,6 +75,15 @@ def courier_folder() -> Path:
     return places.courier_folder(login) if (login := saved_login()) else places.personal_pool().courier
 
 
+def passing_folders() -> Path:
+    """Where output that `fallow run` only shows is kept meanwhile."""
+    return courier_folder() / "shown"
+
+
+def is_passing(path: str | None) -> bool:
+    return Path(path or "").parent.parent == passing_folders()
+
+
 def own_records() -> "Records":
     from fallow.client.courier.records import Records
 

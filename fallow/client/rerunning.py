@@ -19,6 +19,11 @@ _STOPPED = (
     f"HoldReasonCode == {HoldCode.SYSTEM_POLICY:d} && "
     f"(HoldReasonSubCode == {SystemHold.TRIAL:d} || HoldReasonSubCode == {SystemHold.TOO_MANY_FAILURES:d})"
 )
+_AT_FAULT = (HoldCode.JOB_POLICY, HoldCode.CANNOT_START, HoldCode.INPUT, HoldCode.OUT_OF_RESOURCES)
+_HELD_FOR_FAILING = (
+    f"member(HoldReasonCode, {{{', '.join(f'{code:d}' for code in _AT_FAULT)}}}) && isUndefined(LastCkptTime)"
+)
+"""Not those with a checkpoint or with undelivered results, which would be lost."""
 
 
 class Rerun(NamedTuple):
@@ -26,8 +31,8 @@ class Rerun(NamedTuple):
     template: Template
     procs: list[range]
     """In order, and apart."""
-    stopped: list[range]
-    """Those of them that are still in the queue, held because others failed."""
+    held: list[range]
+    """Those of them that are still in the queue, held because they or others failed."""
 
     @property
     def size(self) -> int:
@@ -38,6 +43,11 @@ class Rerun(NamedTuple):
         return tuple(end for procs in self.procs for end in (procs.start, procs.stop))
 
 
+def failures_among(jobs: tuple[JobRange, ...]) -> tuple[Selection, Selection]:
+    """Those that ended badly, and those held for a fault of their own. With no jobs named, the caller's."""
+    return Selection(jobs, states=_FAILED), Selection(jobs, constraint=_HELD_FOR_FAILING, states=_HELD)
+
+
 def choose(pool: Pool, jobs: tuple[JobRange, ...], *, failed: bool) -> list[Rerun]:
     summary = pool.ask(api.SUMMARY, Selection(jobs))
     waiting.require(jobs, summary.clusters)
@@ -46,7 +56,7 @@ def choose(pool: Pool, jobs: tuple[JobRange, ...], *, failed: bool) -> list[Reru
         if view.owner != summary.user:
             raise FallowError(f"Cluster {view.cluster} belongs to someone else, so you cannot run it again.")
         named = tuple(each for each in jobs if each.cluster == view.cluster)
-        if failed and view.tally.get(State.FAILED):
+        if failed and any(pool.ask(api.SUMMARY, each).clusters for each in failures_among(named)):
             reruns.append(_failures(pool, view.cluster, named, []))
         elif not failed and (queued := sum(view.tally.get(state, 0) for state in IN_QUEUE)):
             raise FallowError(
@@ -60,8 +70,8 @@ def choose(pool: Pool, jobs: tuple[JobRange, ...], *, failed: bool) -> list[Reru
 
 def latest_failures(pool: Pool) -> list[Rerun]:
     """Those of the latest cluster that has any, unless they have been run again. A DAG sees to its own."""
-    failures = pool.jobs(Query(Selection(states=_FAILED), newest_first=True, limit=50))
-    if (cluster := next((job.cluster for job in failures if job.dag is None), None)) is None:
+    listings = (pool.jobs(Query(each, newest_first=True, limit=50)) for each in failures_among(()))
+    if not (cluster := max(next((job.cluster for job in jobs if job.dag is None), 0) for jobs in listings)):
         return []
     records, seed = own_records(), _template(cluster).seed
     done: list[range] = []
@@ -75,15 +85,15 @@ def latest_failures(pool: Pool) -> list[Rerun]:
 def _failures(pool: Pool, cluster: int, named: tuple[JobRange, ...], but: list[range]) -> Rerun:
     template = _template(cluster)
     failed = _procs(pool, Selection(named, states=_FAILED))
-    stopped = _procs(pool, Selection(named, constraint=_STOPPED, states=_HELD))
-    return Rerun(cluster, template, list(_without(_joined(failed + stopped), _joined(but))), stopped)
+    held = _procs(pool, Selection(named, constraint=f"({_HELD_FOR_FAILING}) || ({_STOPPED})", states=_HELD))
+    return Rerun(cluster, template, list(_without(_joined(failed + held), _joined(but))), held)
 
 
-def drop_stopped(pool: Pool, rerun: Rerun, successor: int) -> int:
+def drop_held(pool: Pool, rerun: Rerun, successor: int) -> int:
     """Their places have been taken. Returns how many they were."""
-    if not rerun.stopped:
+    if not rerun.held:
         return 0
-    jobs = tuple(JobRange(rerun.cluster, procs.start, procs.stop - 1) for procs in rerun.stopped)
+    jobs = tuple(JobRange(rerun.cluster, procs.start, procs.stop - 1) for procs in rerun.held)
     action = api.Action(api.Verb.REMOVE, Selection(jobs, states=_HELD), f"run again as cluster {successor}")
     return pool.ask(api.ACT, action).changed
 

@@ -8,6 +8,7 @@ import contextlib
 import os
 import posixpath
 import re
+import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,11 +29,11 @@ _ON_EVERY_MACHINE = ("/bin/", "/sbin/", "/usr/", "/opt/")
 _STAND_IN = "/fallow-run"
 _SET_HERE = {
     **dict.fromkeys(("executable", "shell", "arguments", "transfer_executable"), "the command"),
-    **dict.fromkeys(("output", "error", "transfer_output_remaps"), "--into"),
-    **dict.fromkeys(("initialdir", "transfer_input_files", "preserve_relative_paths"), "--input"),
-    **dict.fromkeys(("should_transfer_files", "universe"), "a submit file"),
-    "input": "--stdin",
-    "environment": "--env",
+    **dict.fromkeys(("output", "error", "transfer_output_remaps"), "--into, or `into` from Python"),
+    **dict.fromkeys(("transfer_input_files", "preserve_relative_paths"), "--input, or `inputs` from Python"),
+    **dict.fromkeys(("initialdir", "should_transfer_files", "universe"), "a submit file"),
+    "input": "--stdin, or a submit file",
+    "environment": "--env, or `env` from Python",
 }
 
 
@@ -72,8 +73,10 @@ def output_folder(chosen: str | None) -> Iterator[str]:
 def read(run: Run) -> Submission:
     if not run.command or not run.command[0]:
         raise FallowError("There is no command to run.")
-    if run.items is not None and not (run.items and run.placeholder):
-        raise FallowError("A sweep needs at least one item, and a placeholder that is not empty.")
+    if run.items is not None and not run.items:
+        raise FallowError("A sweep needs at least one item.")
+    if run.items and not run.placeholder:
+        raise FallowError("The placeholder cannot be empty.")
     variables = map("=".join, run.environment.items())
     verbatim.require_text(chain(run.command, [run.into, run.stdin or ""], run.inputs, variables, run.items or ()))
     # The student's own lines are read as any submit file's are, with stand-ins for what must be exact.
@@ -103,7 +106,10 @@ class _Writer:
         self._program = self._own_program()
         named = [self._folder.find(path) for path in self._paths if not self._varies(path)]
         named += (self._plain(path) for path in (*run.inputs, self._program) if path and not self._varies(path))
-        self._shared = _without_covered(luggage.with_their_code(self._folder, run.command, filter(None, named)))
+        shared = luggage.with_their_code(self._folder, run.command, filter(None, named))
+        if not self._items:  # what a sweep's jobs make goes into folders of their own
+            shared += [*luggage.appended_to(self._folder, shared)]
+        self._shared = _without_covered(shared)
         self._own = self._files_of_each_job()
         self._folderless = [path for path in self._paths if self._needs_folder(path)]
         used = chain(self._shared, *self._own, (posixpath.normpath(self._first(path)) for path in self._folderless))
@@ -138,10 +144,24 @@ class _Writer:
         if self._varies(program) or ("/" not in program and shutil.which(program)):
             return None
         if self._folder.is_file(program):
-            return None if program.startswith(_ON_EVERY_MACHINE) and not self._is_private(program) else program
+            if program.startswith(_ON_EVERY_MACHINE) and not self._is_private(program):
+                return None
+            if not self._is_executable(program) and not self._folder.script(program).startswith("#!"):
+                raise FallowError(f"{program} is not a program. {_how_to_run(self._run.command)}")
+            return program
+        if re.match(r"\w+=", program):
+            raise FallowError(f"No shell reads the command, so {quoted(program)} sets no variable. Use --env.")
+        if re.match(r"[^/\s]+\s|\./\S+\s", program):
+            raise FallowError(
+                f"{quoted(program)} would be the name of one program. Give each word by itself or, if it needs a "
+                f"shell, write: sh -c {shlex.quote(program)}"
+            )
         if "/" in program and not os.path.isabs(program):
             raise FallowError(f"The program {program} is not a file here. Build it, or correct the name.")
         return None
+
+    def _is_executable(self, program: str) -> bool:
+        return os.access(os.path.join(self._folder.path, program), os.X_OK)
 
     def _is_private(self, path: str) -> bool:
         folders = {os.path.join(each, "") for each in (self._folder.path, os.path.expanduser("~"))}
@@ -215,7 +235,7 @@ class _Writer:
         if program and is_sent:
             first, shared = posixpath.join(self._folder.path, program), [name for name in shared if name != program]
         elif program:
-            if not os.access(os.path.join(self._folder.path, program), os.X_OK):
+            if not self._is_executable(program):
                 raise FallowError(f"{first} is not executable. Run `chmod +x` on it, or put what runs it first.")
             outside = posixpath.relpath(posixpath.basename(program), self._start or ".")
             first = f"./{outside if os.path.isabs(program) else program}"
@@ -242,6 +262,14 @@ class _Writer:
         if self._items and not any(map(self._varies, words)) and not any(wrapping.ITEM in text for text in texts):
             fix = f"Write {run.placeholder} where each one should go, or have the program read ${wrapping.ITEM}."
             yield advice.UNUSED_ITEMS.at(COMMAND_LINE, f"the command has no {run.placeholder}.", fix)
+
+
+def _how_to_run(command: Sequence[str]) -> str:
+    if "--" in command:  # as after `--input *.csv`
+        return "An option takes one value: give it again for each, or name their folder."
+    if command[0].endswith((".sub", ".submit", ".cmd")):
+        return "For a submit file, use `fallow submit`."
+    return "Put what runs it first, such as python3, or run `chmod +x` on it."
 
 
 def _without_covered(names: Sequence[str]) -> list[str]:

@@ -84,7 +84,10 @@ def test_a_signal_and_a_hold_end_it_as_a_shell_would_report_them(ada):
 def test_a_failure_points_out_the_file_that_was_not_sent(ada):
     ada.write("my data.csv", "")
     ada.write("read.sh", "cat 'my data.csv'")
-    assert "--input 'my data.csv'" in ada.run("fallow", "run", "sh", "read.sh", status=1).stderr
+    with open(ada.work / "read.sh") as unread:
+        said = ada.run("fallow", "run", "sh", "read.sh", "{}", "--array", "1-2", status=1, stdin=unread).stderr
+    assert all(note in said for note in ("--input 'my data.csv'", "--stdin FILE", "put it before the command"))
+    assert "only with --into" in ada.run("fallow", "logs", latest(ada).cluster, status=1).stderr
 
 
 def test_a_long_wait_says_why_and_ctrl_c_removes_the_job(ada):
@@ -123,6 +126,16 @@ def test_a_bad_sweep_is_stopped_and_what_is_left_runs_again_with_the_mended_scri
     assert ada.read("output-1/in_b_c.txt/made") == "in/b c.txt\n"
     assert ada.read("in/é's.txt.done") == "done\n"
     assert "no failed jobs" in ada.run("fallow", "rerun", "--failed").stderr
+
+
+def test_jobs_that_could_not_start_run_again_with_the_mended_program(ada):
+    ada.write("go", "#!/no/such/shell\necho $1")
+    options = "--array", "1-3", "--max-fails", "1", "--cpus", "2"
+    assert "fallow rerun --failed" in ada.run("fallow", "run", *options, "./go", "{}", status=1).stderr
+    first = latest(ada).cluster
+    ada.write("go", "#!/bin/sh\necho $1")
+    assert ada.run("fallow", "rerun", "--failed", "--wait").stdout.splitlines()[1:] == ["1", "2", "3"]
+    assert [job.state.value for job in ada.jobs(first)] == ["removed"] * 3
 
 
 def test_a_submit_files_jobs_run_again_only_from_the_students_own_record(pool, ada):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fallow import jobs as python
 from fallow.client import luggage, running, sweeps
 from fallow.client.checking import check_jobs
 from fallow.client.wrapping import ITEM, as_given
@@ -110,6 +111,35 @@ def test_more_files_can_be_sent_and_named_ones_kept_back():
     assert list(luggage.left_behind(luggage.Folder("."), {"fit.py", "data"}, complaint)) == ["secret.key"]
 
 
+def test_an_error_points_to_the_module_or_the_folder_that_stayed_here():
+    for complaint, names in {
+        "No module named 'unrelated'": ["unrelated.py"],
+        "No module named 'models.linear'": ["models"],
+        "No module named 'numpy'": [],
+        "No such file or directory: 'bin/new.csv'": ["bin"],
+        "No such file or directory: 'data/new.csv' or '/etc/new'": [],
+    }.items():
+        assert list(luggage.left_behind(luggage.Folder("."), {"data/a.csv"}, complaint)) == names
+
+
+@pytest.mark.parametrize(
+    ("script", "text"),
+    [
+        ("add.py", "open('secret.key'); open('data/a.csv', 'a'); open('new.csv', 'a')"),
+        ("add.py", 'LOG = "data/a.csv"\r\nwith open(LOG, mode="ab") as file: pass'),
+        ("add.py", 'out = Path("data/a.csv")\nout.open("a")'),
+        ("add.py", 'table.to_csv("data/a.csv", mode="a")'),
+        ("add.sh", "wc secret.key >>data/a.csv"),
+        ("add.sh", 'OUT=data/a.csv\ndate >> "$OUT"'),
+        ("add.R", 'cat(x, file = "data/a.csv", append = TRUE)'),
+    ],
+)
+def test_a_file_that_a_script_appends_to_travels_so_that_it_is_not_replaced_by_its_end(script, text):
+    Path(script).write_text(text)
+    assert sent(jobs_of("env", script)) == {script, "data/a.csv"}
+    assert sent(jobs_of("env", script, "{}", items=["1"])) == {script}
+
+
 def test_each_job_of_a_sweep_takes_its_own_file_and_has_its_own_folder(here):
     jobs = jobs_of("wc", "{}", "--out={}.n", "lib.sh", items=["data/a.csv", "data/b c.csv", "../shared/big.csv", "3"])
     assert [sent(jobs, proc) - {"lib.sh"} for proc in range(4)] == [
@@ -138,6 +168,10 @@ def test_plain_items_take_one_short_row_each():
         (["cat", "data/d,e.csv"], {}, "has a comma"),
         (["./missing"], {}, "is not a file here"),
         (["bin/beside.py"], {}, "chmod"),
+        (["fit.py", "3"], {}, "Put what runs it first"),
+        (["data/a.csv", "--", "python3"], {}, "takes one value"),
+        (["python3 data/fit.py | wc"], {}, r"sh -c 'python3 data/fit.py \| wc'"),
+        (["SEED=1", "python3"], {}, "Use --env"),
         (["echo", "caf\udce9"], {}, "not UTF-8"),
         (["echo"], {"lines": ["Output = x"]}, "Use --into"),
         (["echo"], {"lines": ["request_memory = lots of"]}, "request_memory"),
@@ -149,6 +183,24 @@ def test_plain_items_take_one_short_row_each():
 def test_a_mistake_is_refused_with_its_cause(command, options, complaint):
     with pytest.raises(FallowError, match=complaint):
         jobs_of(*command, **options)
+
+
+def test_the_python_api_refuses_what_it_would_misread_and_leaves_no_folder():
+    for wrong in (
+        lambda: python.submit({"executable": "/bin/true"}),
+        lambda: python.submit(b"job.sub"),
+        lambda: python.submit(["true"], inputs=Path("data")),
+        lambda: python.submit(["true"], commands={"request_memory": None}),
+        lambda: python.submit(["true"], env={"FILES": ["a", "b"]}),
+        lambda: python.remove([1, 2]),
+        lambda: python.query(12.10),
+        python.wait,
+    ):
+        with pytest.raises(TypeError):
+            wrong()
+    with pytest.raises(FallowError, match="list of words"):
+        python.submit("python3 fit.py")
+    assert not list(Path().glob("output-*"))
 
 
 def test_it_warns_of_an_absolute_path_and_of_items_that_nothing_uses(here):
