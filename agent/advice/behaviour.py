@@ -9,6 +9,7 @@ from agent.advice.vocabulary import attribute_of
 from agent.advice.worlds import Worlds
 from fallow.classad import ClassAd, Expression
 from fallow.config import Config
+from fallow.durations import span
 from fallow.wire.jobs import Activity
 
 _VISITS = (DAY + 10 * HOUR, 2 * DAY + 2 * HOUR, 3 * DAY + 19 * HOUR, 6 * DAY + 12 * HOUR)
@@ -105,20 +106,20 @@ class _Judge:
             text, fix = "Jobs take no notice of the owner.", "That is fine if nobody uses the machine while they run."
             yield self._problem(Severity.NOTE, "ignores-owner", "START", text, fix)
         elif best.waited >= _STAY:
-            text = f"The machine is never freed: a job still runs after the owner has worked for {_span(_STAY)}."
+            text = f"The machine is never freed: a job still runs after the owner has worked for {span(_STAY)}."
             yield self._problem(Severity.FAULT, "never-frees", blamed, text, fix)
         elif self._heeds & _INPUT and best.waited > _PATIENCE:
-            text = f"A job runs on for about {_span(best.waited)} after the owner comes back."
+            text = f"A job runs on for about {span(best.waited)} after the owner comes back."
             yield self._problem(Severity.WARNING, "slow-to-free", blamed, text, fix)
         elif self._heeds & _INPUT and worst.waited > _PATIENCE:
             text = f"At some times, such as {_when(worst.began)}, jobs go on while the owner types."
             yield self._problem(Severity.NOTE, "ignores-owner", blamed, text, "Check that nobody works then.")
         if all(stay.left is Activity.SUSPENDED for stay in stays):
-            text = f"A frozen job still holds its memory after the owner has worked for {_span(_STAY)}."
+            text = f"A frozen job still holds its memory after the owner has worked for {span(_STAY)}."
             fix = 'Have PREEMPT include (Activity == "Suspended" && $(ActivityTimer) > $(MaxSuspendTime)).'
             yield self._problem(Severity.WARNING, "never-evicts", "PREEMPT MAXJOBRETIREMENTTIME", text, fix)
         elif all(stay.left is Activity.VACATING for stay in stays):
-            text = f"The machine is never freed of a job that ignores its signal: it still runs after {_span(_STAY)}."
+            text = f"The machine is never freed of a job that ignores its signal: it still runs after {span(_STAY)}."
             fix = "Lower MACHINEMAXVACATETIME, or have KILL become true."
             yield self._problem(Severity.FAULT, "never-kills", "MACHINEMAXVACATETIME KILL", text, fix)
 
@@ -138,7 +139,7 @@ class _Judge:
 
     def _flaps(self, flap: Flap, when: str, severity: Severity = Severity.FAULT) -> Problem:
         name, fate = ("SUSPEND", "frozen") if flap.activity is Activity.SUSPENDED else ("PREEMPT", "preempted")
-        how = f"after running for about {_span(flap.ran)}, over and over" if flap.ran else "as soon as it starts"
+        how = f"after running for about {span(flap.ran)}, over and over" if flap.ran else "as soon as it starts"
         text = f"The policy flaps: {when}, a job is {fate} {how} (first on {_when(flap.at)})."
         fix = f"START and CONTINUE must be false whenever {name} is true, or soon will be."
         if flap.ran and flap.idle >= DAY and severity is Severity.FAULT and _reads(self._ad, [name]) & _LOAD:
@@ -169,11 +170,6 @@ def _reads(ad: ClassAd, names: list[str]) -> set[str]:
 
 def _always(value: bool) -> str:
     return "always true" if value else "never true"
-
-
-def _span(seconds: int) -> str:
-    size, unit = (HOUR, "h") if seconds >= 2 * HOUR else (MINUTE, "min") if seconds >= 2 * MINUTE else (1, "s")
-    return f"{round(seconds / size)} {unit}"
 
 
 def _when(time: int) -> str:

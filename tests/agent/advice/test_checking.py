@@ -125,7 +125,7 @@ def test_what_may_be_meant_earns_one_note(check, text):
         ("START = True", "flaps", "frozen as soon as it starts"),
         ("SUSPEND = LoadAvg > 0.5", "flaps", "$(NonCondorLoadAvg)"),
         ("WANT_SUSPEND = False\nPREEMPT = False", "never-frees", "WANT_SUSPEND"),
-        ("SUSPEND = False", "never-frees", "4 h"),
+        ("SUSPEND = False", "never-frees", "4h 0m"),
         ("MaxVacateTime = 600 * 1000", "never-kills", "KILL"),
         ("ContinueIdleTime = 11 * $(MINUTE)", "never-continues", "preempted first"),
     ],
