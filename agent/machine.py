@@ -21,7 +21,7 @@ from agent.runner.keeper.protocol import Report
 from agent.runner.launch import would_run_in_place
 from agent.wishes import Wishes
 from fallow import clock
-from fallow.classad import unparse
+from fallow.classad import ClassAd, unparse
 from fallow.moment import Moment
 from fallow.policy.machine import MachineState
 from fallow.policy.slot import Dismissal, has_retired
@@ -58,7 +58,7 @@ class Machine:
         self._keeper_has_worked = True
         self._hour_of_week = 0
         self._busy_program: str | None = None
-        senses.on_input = self.review
+        senses.on_input, house.public_ad = self.review, self._public_ad
         house.keeper.on_report, house.keeper.on_meeting = self._hear_keeper, self._meet_keeper
 
     def configure(self, description: Description, in_place: list[str], found: Mapping[str, object]) -> None:
@@ -209,8 +209,11 @@ class Machine:
             facts = ("State", "Start", "KeyboardIdle", "LoadAvg", "CondorLoadAvg", "Cpus", "Memory", "Disk")
             values = (f"{name} = {unparse(self.state.ad.evaluate(name, now=now.wall))}" for name in facts)
             log.debug("Advertising %s", ", ".join(values))
-        (ad := pack(self.state.ad)).values.pop("OwnerReason", None)  # it can name the owner's programs
-        return Advert(ad, self._total, self.state.state == "Unclaimed")
+        return Advert(pack(self._public_ad()), self._total, self.state.state == "Unclaimed")
+
+    def _public_ad(self) -> ClassAd:
+        (ad := self.state.ad.copy()).pop("OwnerReason", None)  # it can name the owner's programs
+        return ad
 
     def greet(self) -> None:
         now = self._refresh()

@@ -63,6 +63,8 @@ class House:
     """None if jobs run as the agent's own user."""
     memory_per_core: int = 0
     """MiB, as far as both the admin and the owner allow."""
+    public_ad: Callable[[], ClassAd] = ClassAd
+    """A copy of the machine's ad, without what is the owner's alone to see."""
     rules: containment.Rules = field(init=False)
     able: Abilities = field(init=False)
     checkpointing: Checkpointing = field(init=False)
@@ -148,7 +150,7 @@ class Guest:
         self.saver.with_manager = {file.digest for file in record.start.saved}
         try:
             account = await self._account()
-            self.folder.make(record, account)
+            self.folder.make(record, account, *self._ads())
             async with asyncio.timeout(None) as self._staging:
                 if not record.in_place:
                     await transfers.stage(self.folder, record, contents, account, house.cache, house.link)
@@ -175,6 +177,13 @@ class Guest:
         where = "in place" if record.in_place else f"with {len(record.start.inputs)} inputs in {self.folder.sandbox}"
         log.debug("%s: runs %s, and has %s", self.name, where, self.claim.resources)
         return None
+
+    def _ads(self) -> tuple[ClassAd, ClassAd]:
+        """The job's and its slot's, for the job to read."""
+        job, slot = self.job.copy(), self._house.public_ad()
+        slot.update(self._facts(), State="Claimed", Activity=Activity.BUSY.value)
+        job.update(JobStatus=2, RemoteHost=slot["Name"])
+        return job, slot
 
     def _unwanted(self) -> Interrupted | None:
         """Why it is not to start after all."""
@@ -272,9 +281,10 @@ class Guest:
         if self._slot is None and status.started is not None and not self._ended:
             self._slot = self._slot_for(status, status.started)
 
-    def _slot_for(self, status: Status, started: float) -> Slot:
+    def _facts(self) -> dict[str, bool | int | float | str]:
+        """In which its slot differs from the machine's own."""
         start, resources = self.record.start, self.claim.resources
-        facts: dict[str, bool | int | float | str] = {
+        return {
             "Name": f"slot1_{self.claim.slot}@{self._house.description.name}",
             "SlotType": "Dynamic",
             "DynamicSlot": True,
@@ -285,7 +295,9 @@ class Guest:
             "RemoteOwner": start.owner,
             "RemoteUser": start.owner,
         }
-        slot = Slot(self.job, facts, started, self._saves, Activity.BUSY, started, started)
+
+    def _slot_for(self, status: Status, started: float) -> Slot:
+        slot = Slot(self.job, self._facts(), started, self._saves, Activity.BUSY, started, started)
         if status.vacated is not None:
             slot.enter(Activity.VACATING, status.vacated)
         elif status.frozen is not None:  # if a user froze it, that time is not the policy's

@@ -71,7 +71,9 @@ def launch_of(
         **spec.environment,
         "BATCH_SYSTEM": "HTCondor",
         "PWD": launch.folder,
+        "_CONDOR_JOB_AD": str(folder.job_ad),
         "_CONDOR_JOB_IWD": launch.folder,
+        "_CONDOR_MACHINE_AD": str(folder.machine_ad),
         "_CONDOR_SCRATCH_DIR": scratch,
         "_CONDOR_SLOT": f"slot1_{start.claim.slot}",
     }

@@ -12,6 +12,8 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from agent.runner.keeper.protocol import SANDBOX
+from fallow.classad import ClassAd
+from fallow.classad.documents import to_lines
 from fallow.host import Account, host
 from fallow.policy.slot import Dismissal
 from fallow.storage import create
@@ -47,8 +49,10 @@ class AttemptFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.sandbox, self.temporary, self.checkpoint = path / "sandbox", path / "tmp", path / "checkpoint"
+        # Not in the sandbox, where a job that packs up its folder would take them along.
+        self.job_ad, self.machine_ad = self.temporary / ".job.ad", self.temporary / ".machine.ad"
 
-    def make(self, record: Record, account: Account | None) -> None:
+    def make(self, record: Record, account: Account | None, job: ClassAd, machine: ClassAd) -> None:
         """The job owns its sandbox and may open it up, so it is the folder above that keeps other guests out."""
         self.path.mkdir(0o700)
         if account is not None:
@@ -62,7 +66,11 @@ class AttemptFolder:
             folders.append(self.path / "var-tmp")
         for folder in folders:
             folder.mkdir(0o700)
-            _give(folder, account)
+        for path, ad in ((self.job_ad, job), (self.machine_ad, machine)):
+            with create(path, 0o600) as file:
+                file.write(to_lines(ad).encode(errors="replace"))
+        for path in (self.job_ad, self.machine_ad, *folders):  # folders last, or their user could put links there
+            _give(path, account)
 
     def write(self, value: Record | Told | Ended) -> None:
         with create(self.path / type(value).__name__.lower(), 0o600) as file:

@@ -8,7 +8,7 @@ from agent.checkpoint import flags
 from agent.checkpoint.installation import Installation
 from agent.checkpoint.protocol import NEWS, ORDER, ArchiveName, News, Order
 from agent.checkpoint.survey import needed_folders
-from agent.runner.keeper.protocol import SANDBOX, SHIM_FOLDER, Launch
+from agent.runner.keeper.protocol import SANDBOX, SHIM_FOLDER, Launch, relocated
 from agent.runner.launch import streams
 from agent.runner.sandbox import AttemptFolder
 from fallow import parts
@@ -29,15 +29,14 @@ def wrap(launch: Launch, spec: JobSpec, folder: AttemptFolder, dmtcp: Installati
     if posixpath.basename(spec.executable) == SHIM:
         order = flags.parse(spec.arguments, by_hand=False)
     else:
-        place, name = posixpath.split(launch.command[0])
-        order = Order([posixpath.join(inside.get(place, place), name), *spec.arguments])
+        order = Order([relocated(launch.command[0], inside), *spec.arguments])
     stdout, stderr = (place and f"{SHIM_FOLDER}/{place.value}" for place in streams(spec))
     order.stdin, order.stdout, order.stderr = (
         order.stdin or launch.stdin,
         order.stdout or stdout,
         order.stderr or stderr,
     )
-    order.environment = {name: inside.get(value, value) for name, value in launch.environment.items()}
+    order.environment = {name: relocated(value, inside) for name, value in launch.environment.items()}
     order.dmtcp, order.interval = str(dmtcp.programs), spec.checkpoint_interval or order.interval
     (path := folder.checkpoint / ORDER).write_bytes(msgspec.json.encode(order))
     path.chmod(0o644)

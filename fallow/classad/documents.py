@@ -1,4 +1,4 @@
-"""Whole ads as JSON, as XML and in the bracketed syntax, laid out as HTCondor's tools write them."""
+"""Whole ads in lines, as JSON, as XML and in the bracketed syntax, laid out as HTCondor's tools write them."""
 
 import json
 import math
@@ -28,6 +28,10 @@ def _opened(value: object) -> object:
 
 def in_order(ad: Mapping[str, object]) -> list[tuple[str, object]]:
     return sorted(ad.items(), key=lambda pair: pair[0].lower())
+
+
+def to_lines(ad: Mapping[str, object]) -> str:
+    return "".join(f"{name} = {unparse(value)}\n" for name, value in in_order(ad))
 
 
 def to_json(value: object, indent: str | None = "") -> str:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from fallow.classad import ClassAd, unparse
-from fallow.classad.documents import in_order, to_bracketed, to_json, to_xml
+from fallow.classad import ClassAd
+from fallow.classad.documents import to_bracketed, to_json, to_lines, to_xml
 from fallow.command import one_line, printable
 from fallow.condor.columns import Layout, layout_of
 from fallow.condor.flags import CommandLine, Flag
@@ -48,13 +48,9 @@ class _Form(NamedTuple):
     end: str = ""
 
 
-def long_form(ad: Mapping[str, object]) -> str:
-    return "".join(f"{name} = {unparse(value)}\n" for name, value in in_order(ad))
-
-
 _XML_START = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
 _FORMS = {
-    "long": _Form(long_form),
+    "long": _Form(to_lines),
     "json": _Form(to_json, "[\n", ",\n", "]\n"),
     "jsonl": _Form(partial(to_json, indent=None)),
     "xml": _Form(to_xml, _XML_START, "", "</classads>\n"),

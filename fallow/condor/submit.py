@@ -93,10 +93,11 @@ def _run(line: CommandLine) -> int:
 
 
 def _print_queued(pool: Pool, cluster: int) -> None:
-    from fallow.condor.printing import long_form, show
+    from fallow.classad.documents import to_lines
+    from fallow.condor.printing import show
 
     for job in pool.jobs(Query(Selection((JobRange(cluster),)), ads=True)):
-        show(f"** Proc {job.id}:\n{long_form(ad_of(job))}")
+        show(f"** Proc {job.id}:\n{to_lines(ad_of(job))}")
 
 
 def _check(cluster: Cluster) -> None:

@@ -238,6 +238,14 @@ def test_holding_releasing_and_removing_answer_as_in_htcondor(student):
     assert student.events(f"{n}.0") == [0, 1, 4, 12, 9]
 
 
+def test_a_job_reads_its_own_ad_and_its_slots(student):
+    script = "grep -E '^(JobStatus|Project) =' $_CONDOR_JOB_AD; grep -E '^(Memory|Name) =' $_CONDOR_MACHINE_AD; ls -A"
+    student.wait_for(student.submit(script, 'output = ads\n+Project = "a b"\nrequest_memory = 300'), "succeeded")
+    assert student.read("ads").splitlines() == [
+        *("JobStatus = 2", 'Project = "a b"', "Memory = 300", 'Name = "slot1_1@lab01.example.org"', "job.sh")
+    ]
+
+
 def test_condor_wait_sees_a_new_submit_in_an_old_log(student):
     for round in ("first", "second"):
         cluster = student.submit(f"sleep 0.5; echo {round} > result")

@@ -72,6 +72,7 @@ def test_a_guest_has_its_own_temporary_folders_and_sees_nothing_hidden(lab):
     _, ada = pool(lab, f"JOB_HIDDEN_FOLDERS = {lab.board}/home /no/such/folder\nRUN = {lab.board}/run\n")
     marks = [f"{folder}/{lab.folder.name}.mark" for folder in ("/tmp", "/var/tmp", "/dev/shm")]
     script = (
+        "rm $_CONDOR_JOB_AD $_CONDOR_MACHINE_AD\n"
         f"echo $(pwd -P) $HOME $0 $TMPDIR; find /tmp /dev/shm {lab.board}/home {lab.board}/run -mindepth 1\n"
         f"ls -d /proc/{os.getpid()} 2> /dev/null; touch {' '.join(marks)}"
     )

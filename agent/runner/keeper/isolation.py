@@ -13,7 +13,7 @@ from pathlib import Path
 assert sys.platform == "linux"
 
 from agent.runner.keeper import kernel
-from agent.runner.keeper.protocol import LOWEST_PRIORITY, SANDBOX, SHIM_FOLDER, Abilities, Launch
+from agent.runner.keeper.protocol import LOWEST_PRIORITY, SANDBOX, SHIM_FOLDER, Abilities, Launch, relocated
 from fallow.host import Account
 
 _PLACES = {"tmp": "/tmp", "var-tmp": "/var/tmp", "sandbox": SANDBOX}
@@ -73,11 +73,10 @@ def as_seen_inside(launch: Launch, abilities: Abilities) -> Launch:
     if not _has_own_files(launch, abilities):
         return launch
     moved = {os.path.join(launch.attempt_folder, name): place for name, place in _PLACES.items()}
-    folder, name = os.path.split(launch.command[0])
     return replace(
         launch,
-        command=[os.path.join(moved.get(folder, folder), name), *launch.command[1:]],
-        environment={key: moved.get(value, value) for key, value in launch.environment.items()},
+        command=[relocated(launch.command[0], moved), *launch.command[1:]],
+        environment={key: relocated(value, moved) for key, value in launch.environment.items()},
     )
 
 

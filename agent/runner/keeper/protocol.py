@@ -4,6 +4,7 @@ The keeper may be older than the agent. A field may be added with a default; any
 """
 
 import json
+import posixpath
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -137,6 +138,12 @@ class Report:
     cpu: float | None = None
     """All the CPU seconds used by and below the keeper. Set when the report covers every job."""
     version: int = VERSION
+
+
+def relocated(path: str, moved: dict[str, str]) -> str:
+    """Where a job finds a folder that has been moved for it, or a file directly in one."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(moved[folder], name) if folder in moved else moved.get(path, path)
 
 
 def encode(message: Launch | Status | Report) -> bytes:
