@@ -1,7 +1,9 @@
 """The manager's side of jobs that run where they were submitted. Their courier stands where an agent would."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,6 +23,22 @@ from manager.store.jobs import Run
 _LOST = Interrupted("The job was ended from outside, as by a log-off or a restart of the machine that it runs on.")
 
 
+class _Lane(NamedTuple):
+    """Jobs that share a limit."""
+
+    universe: str
+    depth: int
+
+
+def _lanes(clusters: Iterable[QueuedCluster]) -> dict[int, _Lane]:
+    """Each level of sub-DAGs has its own, or DAGs could fill it and wait for ever for their sub-DAGs."""
+    lanes: dict[int, _Lane] = {}
+    for cluster in clusters:  # in order, so a DAG comes before its nodes
+        universe, above = cluster.jobs.spec(0).universe, lanes.get(cluster.dag or 0)
+        lanes[cluster.id] = _Lane(universe, above.depth + 1 if above and universe == "scheduler" else 0)
+    return lanes
+
+
 class LocalJobs:
     def __init__(self, store: Store, queue: Queue, rules: Rules) -> None:
         self._store, self._queue, self.rules = store, queue, rules
@@ -30,26 +48,28 @@ class LocalJobs:
         offered = filter(None, map(self._queue.open.get, sorted(set(report.clusters))))
         clusters = {each.id: each for each in offered if each.courier == courier and each.is_local}
         ends = {end.attempt: end for end in report.ended}
-        busy: Counter[str] = Counter()
+        lanes, busy = _lanes(clusters.values()), Counter[_Lane]()
         current = set[Attempt]()
         for cluster in clusters.values():
             for proc, _, job in list(self._queue.runs(cluster, State.RUNNING)):
                 if (attempt := Attempt(cluster.id, proc, job.attempt)) in report.running:
                     current.add(attempt)
-                    busy[cluster.jobs.spec(0).universe] += 1
+                    busy[lanes[cluster.id]] += 1
                 else:
                     self._end(cluster, job, ends.get(attempt) or Ended(attempt, _LOST, started=True), now)
         for attempt in report.running - current:
             (orders.hold if self._may_run_again(attempt, clusters) else orders.remove).append(attempt)
         leaving = {(attempt.cluster, attempt.proc) for attempt in report.running}
         for cluster in clusters.values():
-            universe = cluster.jobs.spec(0).universe
+            lane = lanes[cluster.id]
+            if (room := MOST_AT_ONCE[lane.universe] - busy[lane]) <= 0:
+                continue
             runs = self._queue.runs(cluster, State.IDLE)
             idle = ((proc, job) for first, last, job in runs for proc in range(first, last + 1))
             ready = (each for each in idle if (cluster.id, each[0]) not in leaving)
-            for proc, job in list(islice(ready, max(MOST_AT_ONCE[universe] - busy[universe], 0))):
-                orders.start.append(self._start(cluster, proc, job, f"{universe}@{report.host}", now))
-                busy[universe] += 1
+            for proc, job in list(islice(ready, room)):
+                orders.start.append(self._start(cluster, proc, job, f"{lane.universe}@{report.host}", now))
+                busy[lane] += 1
         return orders
 
     def _may_run_again(self, attempt: Attempt, clusters: dict[int, QueuedCluster]) -> bool:

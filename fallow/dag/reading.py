@@ -23,6 +23,8 @@ _MAX_FILES = 50_000
 _MAX_NESTING = 50
 _MAX_WORK = 10_000_000
 """Lines, and mentions of nodes. A splice or ALL_NODES mentions all that it stands for."""
+_LINE_LENGTH = 100
+"""Long lines count as several."""
 _MOST_GUESSED = 2000
 _RESERVED = ("PARENT", "CHILD", "ALL_NODES")
 _ATTRIBUTE = re.compile(r"[A-Za-z_]\w*\s*=\s*\S.*")
@@ -81,7 +83,7 @@ class _Reader:
         self.dag = Dag()
         self.warnings: dict[str, None] = {}
         self._folder = folder
-        self._texts: dict[str, tuple[str, list[Statement]]] = {}
+        self._texts: dict[str, tuple[str, list[Statement], int]] = {}
         self._open: dict[str, str] = {}
         self._files = self._work = 0
 
@@ -119,8 +121,9 @@ class _Reader:
                 if named_at and not error.origin.line:
                     raise FileError(named_at, f"{name}: {error.message}") from None
                 raise FileError(Origin(name, error.origin.line), error.message) from None
-            self._texts[name] = os.path.realpath(self._folder / name), list(statements(text, name))
-        identity, found = self._texts[name]
+            found = list(statements(text, name))
+            self._texts[name] = os.path.realpath(self._folder / name), found, max(len(found), len(text) // _LINE_LENGTH)
+        identity, found, lines = self._texts[name]
         if identity in self._open:
             circle = [*list(self._open.values())[list(self._open).index(identity) :], name]
             raise FileError(origin, f"files include each other in a circle: {' -> '.join(circle)}. Remove this line.")
@@ -128,7 +131,7 @@ class _Reader:
         if len(self._open) >= _MAX_NESTING or self._files > _MAX_FILES:
             limit = f"{_MAX_FILES:,} includes and splices, nested {_MAX_NESTING} deep"
             raise FileError(origin, f"this is beyond the limit of {limit}. Use SUBDAG EXTERNAL for some.")
-        self._spend(len(found), origin)
+        self._spend(lines, origin)
         self._open[identity] = name
         yield found
         del self._open[identity]

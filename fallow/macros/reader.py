@@ -80,13 +80,13 @@ class Reader:
         self.files.append(location)
         yield from self._walk(text, str(location if self._full_paths else path), os.path.realpath(location))
 
-    def read_text(self, text: str, name: str) -> Iterator[Statement]:
+    def read_text(self, text: str, name: str, first_line: int = 1) -> Iterator[Statement]:
         """Like `read_file`, with `name` standing for the file in messages."""
-        return self._walk(text, name, name)
+        return self._walk(text, name, name, first_line)
 
-    def _walk(self, text: str, name: str, identity: str) -> Iterator[Statement]:
+    def _walk(self, text: str, name: str, identity: str, first_line: int = 1) -> Iterator[Statement]:
         self._admit(name, identity, len(text))
-        raw = raw_lines(text, name)
+        raw = raw_lines(text, name, first_line)
         latest: deque[Line] = deque(maxlen=1)
         lines = logical_lines(_noting(raw, latest))
         branches = Branches(lambda condition: holds(self._expand(condition), self._is_defined))

@@ -73,8 +73,8 @@ def command_output(command: str, folder: Path, environ: Mapping[str, str]) -> st
     raise MacroError(f"the command {quoted(command)} {problem}")
 
 
-def raw_lines(text: str, name: str) -> Iterator[Line]:
-    for number, line in enumerate(io.StringIO(text.removeprefix("\ufeff"), newline=None), start=1):
+def raw_lines(text: str, name: str, first_line: int = 1) -> Iterator[Line]:
+    for number, line in enumerate(io.StringIO(text.removeprefix("\ufeff"), newline=None), start=first_line):
         yield Line(line.removesuffix("\n"), Origin(name, number))
 
 

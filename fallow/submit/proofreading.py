@@ -27,6 +27,12 @@ _MOST_GUESSES = 100
 _PATHS = ("output", "error", "log")
 _BEHIND_ATTRIBUTE = {each.attribute.lower(): each.name for each in reversed(commands.COMMANDS) if each.field}
 _LOCAL_SIGNALS = ("remove_kill_sig", "hold_kill_sig")
+_FOR_MACHINES = frozenset(
+    {
+        *("requirements", "rank", "request_cpus", "request_memory", "request_disk", "request_gpus"),
+        *("transfer_input_files", "transfer_output_remaps", "checkpoint_exit_code", "periodic_vacate"),
+    }
+)
 
 
 def rewrite(line: str) -> str:
@@ -57,10 +63,11 @@ class _Review:
         self._definitions = [definition for queue in template.queues for definition in queue.definitions]
         self._defined = {definition.name.lower() for definition in self._definitions}
         self._defined.update(name.lower() for queue in template.queues for name in queue.variables)
-        self._may_be_local = any(
-            commands.find(each.name) is BY_NAME["universe"] and each.value.lower() != "vanilla"
-            for each in self._definitions
-        )
+        universes = {
+            each.value.lower() for each in self._definitions if commands.find(each.name) is BY_NAME["universe"]
+        }
+        self._may_be_local = bool(universes - {"vanilla"})
+        self._is_local = bool(universes) and universes <= {"local", "scheduler"}
         self._with_blanks = {each.name.lower() for each in self._definitions if "$$(" in each.value}
         self._with_blanks.update(
             name.lower() for each in self._queues if b"$$(" in each.rows for name in each.variables
@@ -122,6 +129,9 @@ class _Review:
         if command.name in _LOCAL_SIGNALS and not self._may_be_local:
             problem = f"`{command.name}` is for the local and scheduler universes, so it has no effect."
             yield advice.IGNORED_COMMAND.at(origin, problem, "Use `kill_sig`.")
+        if command.name in _FOR_MACHINES and self._is_local:
+            problem = f"`{command.name}` has no effect on a job that runs where it was submitted."
+            yield advice.IGNORED_COMMAND.at(origin, problem, "Remove it, or use the vanilla universe.")
         name = definition.name.lower()
         preferred = next(each for each in command.names if each.lower() in self._defined)
         if preferred.lower() != name and not self._is_used(name):

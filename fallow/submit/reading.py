@@ -67,11 +67,13 @@ def read_submit(
     batch_name: str | None = None,
     domain: str | None = None,
     text: str | None = None,
+    first_line: int = 1,
     proofread: bool = True,
 ) -> Submission:
     """`path` "-" is standard input. `defines` are read before the file, and `appends` before each queue statement.
 
-    With `text`, `path` only names it. Most mistakes in the jobs themselves are found later, by `Cluster.check`.
+    With `text`, `path` only names it, and it starts on `first_line` there.
+    Most mistakes in the jobs themselves are found later, by `Cluster.check`.
     """
     folder = folder.absolute()
     file = items.STANDARD_INPUT if path == "-" else path
@@ -88,7 +90,7 @@ def read_submit(
 
     queues: list[Queue] = []
     text = items.read_standard_input() if text is None and path == "-" else text
-    lines = reader.read_file(Path(path)) if text is None else reader.read_text(text, file)
+    lines = reader.read_file(Path(path)) if text is None else reader.read_text(text, file, first_line)
     for statement, words in _queue_statements(lines, queue, file, found):
         _read_options(reader, appends)
         if batch_name is not None:

@@ -12,7 +12,7 @@ from fallow.wire.jobs import Attempt, Count
 from fallow.wire.machine import Ended
 
 MOST_AT_ONCE = {"local": 50, "scheduler": 200}
-"""For one courier. They are counted apart, so that DAGs cannot keep their own nodes from running."""
+"""For one courier. They are counted apart, as is each level of sub-DAGs, so that no DAG keeps its nodes back."""
 
 
 class Report(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fallow.classad import ClassAd, is_true, unparse
+from fallow.classad import UNDEFINED, ClassAd, is_true, unparse
 from fallow.classad.limits import Meter
 from fallow.durations import span
 from fallow.wire.jobs import Hold, HoldCode, State, SystemHold
@@ -43,8 +43,11 @@ class Policy:
     def at_exit(self) -> Verdict | None:
         if self._holds("OnExitHold"):
             return self._hold("OnExitHold")
-        if self._value("OnExitRemove") == 0:
+        if (leaves := self._value("OnExitRemove")) == 0:
             return Again(self._because("OnExitRemove", "FALSE"), endless="JobMaxRetries" not in self._ad)
+        # After a signal there is no ExitCode, and `retry_until = ExitCode == 2` has not come true.
+        if leaves is UNDEFINED and (self.number("NumJobCompletions") or 1) <= (self.number("JobMaxRetries") or 0):
+            return Again(self._because("OnExitRemove", "UNDEFINED"))
         return None
 
     def periodic(self, job: Job) -> Verdict | None:

@@ -6,9 +6,10 @@ from fallow.wire import api, events
 from fallow.wire.ads import unpack
 from fallow.wire.files import FileRef, Place, digest_of
 from fallow.wire.jobs import IN_QUEUE, Activity, Exit, Hold, HoldCode, State, SystemHold, Usage
+from fallow.wire.local_jobs import MOST_AT_ONCE, Report
 from fallow.wire.machine import Broke, Ended, Exited, Progress, Start, Stop, Vacate
 from manager.refusal import Refusal
-from tests.manager.conftest import finish
+from tests.manager.conftest import COURIER, finish
 
 SLOW = Usage(wall=100, user_cpu=100)
 
@@ -61,6 +62,18 @@ def test_a_job_runs_until_its_policy_lets_it_go(stage, commands, statuses, end):
     assert [event.exit.number for event in happened if isinstance(event, events.Terminated)] == statuses[-1:]
     (job,) = stage.jobs(cluster)
     assert (job.state.value, job.retries) == (end, len(statuses) - 1)
+
+
+@pytest.mark.parametrize(
+    ("commands", "tries"),
+    [("retry_until = ExitCode == 2", 3), ("retry_until = ExitBySignal", 1), ("max_retries = 1", 2)],
+)
+def test_a_signal_is_retried_unless_retry_until_is_true(stage, commands, tries):
+    stage.connect("pc")
+    stage.submit(commands)
+    for _ in range(tries):
+        stage.tell("pc", Ended(stage.started()["pc"], Exited(Exit(11, by_signal=True)), True, SLOW))
+    assert not stage.started()
 
 
 def test_a_failed_try_brings_back_only_its_streams_and_counts_as_waste(stage):
@@ -275,6 +288,20 @@ def test_a_blank_without_a_value_holds_the_job(stage):
     cluster = stage.submit("arguments = $$(Nope)")
     assert not stage.placed()
     assert stage.jobs(cluster)[0].hold.reason.startswith("$$(Nope) on pc has no value. Give a default")
+
+
+def test_dags_that_fill_the_scheduler_universe_do_not_keep_their_sub_dags_from_starting(stage, monkeypatch):
+    monkeypatch.setitem(MOST_AT_ONCE, "scheduler", 2)
+    dags = [stage.submit("universe = scheduler") for _ in range(3)]
+
+    def started(*clusters, running=()):
+        report = Report(COURIER, "laptop", clusters, frozenset(running), ())
+        return stage.pool.local_jobs.answer("ada", report, stage.now.wall).start
+
+    running = started(*dags)
+    assert [attempt.cluster for attempt in running] == dags[:2]
+    below = [stage.submit(f"universe = scheduler\n+DAGManJobId = {dags[0]}") for _ in range(3)]
+    assert [attempt.cluster for attempt in started(*dags, *below, running=running)] == below[:2]
 
 
 def test_success_is_what_the_job_says_it_is(stage):

@@ -45,10 +45,13 @@ def test_local_jobs_are_held_released_restarted_and_removed_with_their_own_signa
     kill(psutil.Process(second[0]).ppid())
     third = attempt(3)
     assert not is_alive(second[0])
-    ada.run("condor_rm", cluster)
+    psutil.Process(third[0]).parent().terminate()
+    fourth = attempt(4)
     until(lambda: not any(map(is_alive, third)))
+    ada.run("condor_rm", cluster)
+    until(lambda: not any(map(is_alive, fourth)))
     assert lab.posted("heard") == ["hold", "remove"]
-    assert ada.events() == {"1.0": [0, 1, 4, 12, 13, 1, 4, 1, 4, 9], f"{node}.0": [0, 9]}
+    assert ada.events() == {"1.0": [0, 1, 4, 12, 13, 1, 4, 1, 4, 1, 4, 9], f"{node}.0": [0, 9]}
 
     ada.write("plain", "no program")
     ada.write("bad.sub", "universe = local\nexecutable = plain\nqueue\n")

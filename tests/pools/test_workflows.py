@@ -5,6 +5,7 @@ import re
 import sys
 from collections import Counter
 
+import psutil
 import pytest
 
 from fallow.wire import api
@@ -117,8 +118,9 @@ def test_no_node_runs_twice_when_the_courier_the_dag_and_the_manager_are_killed(
     chain = (
         "".join(f"JOB {name} node.sub\n" for name in "ABCD") + "PARENT A CHILD B\nPARENT B CHILD C\nPARENT C CHILD D\n"
     )
-    ada.write("held.sh", f"#!/bin/sh\n{pool.post('said', 'held')}\n{pool.gate('script')}\n")
-    ada.write("main.dag", chain + "SCRIPT PRE A say.sh 0 pre\nSCRIPT PRE D held.sh\n")
+    ada.write("held.sh", f"#!/bin/sh\n{pool.post('said', '$1')}\n{pool.gate('$1')}\n")
+    late = "JOB E x NOOP\nPARENT C CHILD E\nSCRIPT PRE E held.sh late\n"
+    ada.write("main.dag", f"{chain}SCRIPT PRE A say.sh 0 pre\nSCRIPT PRE D held.sh held\n{late}")
     cluster = start(ada)
     until(lambda: pool.posted("ran") == ["A"])
     assert "running already" in ada.run("condor_submit_dag", "-f", "main.dag", status=1).stderr
@@ -133,17 +135,19 @@ def test_no_node_runs_twice_when_the_courier_the_dag_and_the_manager_are_killed(
     until(lambda: "C" in pool.posted("ran"))
 
     pool.open("C")
-    until(lambda: "held" in pool.posted("said"))
+    until(lambda: len(pool.posted("said")) == 3)
     pool.manager.crash()
-    pool.open("script")
+    pool.open("held")
     until(lambda: "Waiting for the pool" in diary(ada))
+    pool.open("late")
+    until(lambda: status(ada)["nodes"][4]["state"] == "ready")
     kill(dagman())
     kill(ada.courier)
     pool.manager.start()
     pool.open("D")
     until(lambda: ada.run("fallow", "queue", status=None).returncode == 0)
     assert finish(ada, cluster).succeeded
-    assert (pool.posted("ran"), pool.posted("said")) == (["A", "B", "C", "D"], ["pre", "held"])
+    assert (pool.posted("ran"), sorted(pool.posted("said"))) == (["A", "B", "C", "D"], ["held", "late", "pre"])
 
 
 def test_a_submit_that_the_dag_never_heard_back_from_is_not_made_again(pool, ada):
@@ -188,6 +192,26 @@ def test_a_halted_dag_drains_and_a_removed_one_ends_its_nodes_and_runs_its_final
     assert (pool.posted("ran"), pool.posted("said")) == (["A", "F", "B", "F"], ["6", "4"])
     assert ada.jobs(cluster + 1)[0].state.value == "removed"
     assert "DONE A" in ada.read("main.dag.rescue002")
+
+
+def test_a_removal_reaches_into_sub_dags_and_is_not_taken_for_a_failure_of_their_nodes(pool, ada):
+    nodes(pool, ada, f"test $1 = first || {{ {pool.gate('never')}; }}")
+    on_failure = "RETRY ALL_NODES 2\nSCRIPT POST ALL_NODES say.sh $RETURN $JOB\n"
+    ada.write("inner.dag", f"JOB first node.sub\nJOB deep node.sub\nPARENT first CHILD deep\n{on_failure}")
+    ada.write("main.dag", f"SUBDAG EXTERNAL sub inner.dag\n{on_failure}")
+    cluster = start(ada)
+    until(lambda: "deep" in pool.posted("ran"))
+    minders = [psutil.Process(pid).parent() for pid in parts("condor_dagman")]
+    try:
+        for minder in minders:  # so that each DAG has only the log to go by
+            minder.suspend()
+        ada.run("condor_rm", cluster)
+        until(lambda: "STATUS 2" in diary(ada) and "STATUS 2" in ada.read("inner.dag.dagman.out"))
+    finally:
+        for minder in minders:
+            minder.resume()
+    assert (pool.posted("ran"), pool.posted("said")) == (["first", "deep"], ["first"])
+    assert re.findall("^DONE (.*)", ada.read("inner.dag.rescue001"), re.MULTILINE) == ["first"]
 
 
 def test_an_abort_or_a_failed_job_removes_the_others_and_mistakes_are_explained(pool, ada):

@@ -44,6 +44,8 @@ class LocalJobs:
         self._clusters: dict[int, Cluster] = {}
         self._running: dict[Attempt, socket.socket] = {}
         self._ended: dict[Attempt, Result | None] = {}
+        self._stopping: set[Attempt] = set()
+        """Each is told once. Its minder reads no more, so the socket would fill up while it takes its time."""
         self._lock, self._nudge = threading.Lock(), threading.Event()
         self._knows_its_clusters = threading.Event()
         for path in self._folder.glob("*.*.*"):
@@ -96,10 +98,12 @@ class LocalJobs:
         for attempt in ended:
             storage.remove_tree(self._folder / str(attempt))
             del self._ended[attempt]
+            self._stopping.discard(attempt)
         for attempts, word in ((orders.hold, HOLD), (orders.remove, REMOVE)):
-            for line in filter(None, map(running.get, attempts)):
+            for attempt in (running.keys() & attempts) - self._stopping:
+                self._stopping.add(attempt)
                 with contextlib.suppress(OSError):
-                    line.send(word.encode())
+                    running[attempt].send(word.encode())
         for attempt in orders.start:
             if (jobs := clusters.get(attempt.cluster)) is not None and attempt not in running:
                 self._start(attempt, jobs)

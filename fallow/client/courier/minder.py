@@ -7,6 +7,7 @@ for as long as the minder lives. The courier sends one byte on it to have the jo
 import contextlib
 import json
 import os
+import signal
 import socket
 import sys
 import threading
@@ -68,6 +69,19 @@ def _obey(listener: socket.socket, child: Child, order: Order) -> None:
         line.close()
 
 
+def _await(child: Child) -> Ending | None:
+    """None if the minder was told to end, as at a log-off. The job starts again, so nothing of it may be left."""
+    told: list[int] = []
+
+    def give_up(number: int, _: object) -> None:
+        told.append(number)
+        threading.Thread(target=child.signal, args=("SIGKILL",)).start()  # this thread may be inside `wait`
+
+    signal.signal(signal.SIGTERM, give_up)
+    ending = child.wait()
+    return None if told else ending
+
+
 def main() -> int:
     folder, listener = Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2]))
     order, began = Order(*json.loads((folder / ORDER).read_bytes())), time.time()
@@ -78,7 +92,8 @@ def main() -> int:
         result = Result(began, began, problem=f"The job cannot be started: {cause}.")
     else:
         threading.Thread(target=_obey, args=(listener, child, order), daemon=True).start()
-        ending = child.wait()
+        if (ending := _await(child)) is None:
+            return 1
         result = Result(began, time.time(), ending)
     from fallow import storage
 

@@ -21,6 +21,8 @@ _DEVICE = re.compile(r"/dev/(std|fd/)|/proc/")
 
 
 def _targets(charge: Charge, spec: JobSpec, files: Sequence[FileRef]) -> dict[str, FileRef]:
+    if spec.is_local:  # it writes its own files, so whatever the manager sends is not the job's
+        return {}
     destinations, spared = Destinations(spec), {os.devnull, spec.log}
     # The sandbox is the job's HOME, so the settings that programs leave there must not become the student's own.
     guarded = spec.outputs is None and os.path.realpath(charge.local(spec.folder)) == os.path.realpath(Path.home())

@@ -36,7 +36,8 @@ class NodeReader:
         is_new = not declared.subdag and self.likeness(node) not in self._proofread
         submission = read_submit(
             inline.origin.file if inline else declared.file + ".condor.sub" * declared.subdag,
-            text="\n" * inline.origin.line + inline.text if inline else None,
+            text=inline.text if inline else None,
+            first_line=inline.origin.line + 1 if inline else 1,
             folder=self._files.folder / declared.folder,
             environ=os.environ,
             defines=[*self._macros(node, proofread=is_new), *map(_definition, declared.prepended)],

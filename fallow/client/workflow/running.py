@@ -31,15 +31,13 @@ from fallow.dag.tally import JobState
 from fallow.dag.walk import Phase
 from fallow.errors import FallowError
 from fallow.wire import api
-from fallow.wire.jobs import IN_QUEUE
+from fallow.wire.jobs import IN_QUEUE, State
 
 _TICK = 1.0
 """For reports and the halt file. No node waits for it."""
 _FIRST_REPORT = 0.25
 _AUDIT_EVERY = 120.0
 _LOCK_WAIT = 5.0
-_NEWS_OF_REMOVAL = 0.5
-"""The nodes of a removed DAG may be in the log a moment before the DAG has its signal."""
 _MOST_QUOTED = 2000
 
 
@@ -47,10 +45,33 @@ class _Removed(Exception):
     """The DAG's job was removed in the middle of a submit."""
 
 
+class _Inbox:
+    """One thread does all. The others, and the signal of a removal, only leave work for it here."""
+
+    def __init__(self) -> None:
+        self.is_removed = False
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def put(self, work: Callable[[], None] = lambda: None) -> None:
+        self._work.put(work)
+
+    def remove(self) -> None:
+        self.is_removed = True
+        self.put()
+
+    def serve(self, wait: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._work.get(timeout=max(wait, 0))()
+            while not self._work.empty():
+                self._work.get()()
+
+
 def run_dag(options: Options, job: str, version: str) -> int:
     files = Files(Path.cwd(), options.files)
     diary = Diary(files.folder / os.environ.get(LOG_VARIABLE, files.path("dagman.out")), job)
     diary.starting(version)
+    inbox = _Inbox()
+    signal.signal(signal.Signals[submitting.REMOVE_SIGNAL], lambda *_: inbox.remove())
     try:
         until = time.monotonic() + _LOCK_WAIT
         while journal.claim(files) is None:
@@ -58,9 +79,8 @@ def run_dag(options: Options, job: str, version: str) -> int:
                 raise FallowError(f"{files.name} is being run by another job. Wait for that one, or remove it.")
             time.sleep(0.05)
         pool = find_pool(start=False)
-        run = _Run(*_take_up(files, options, int(job.partition(".")[0]), pool, diary), files, options, pool, diary)
-        signal.signal(signal.Signals[submitting.REMOVE_SIGNAL], lambda *_: run.remove())
-        status = run.to_the_end()
+        past, tuning = _take_up(files, options, int(job.partition(".")[0]), pool, diary)
+        status = _Run(past, tuning, files, options, pool, diary, inbox).to_the_end()
     except (FallowError, OSError) as error:
         diary.say(f"ERROR: {error}")
         diary.exiting(1)
@@ -92,26 +112,21 @@ def _take_up(files: Files, options: Options, cluster: int, pool: Pool, diary: Di
 
 
 class _Run:
-    """One thread does all. The others only put work for it into the inbox."""
-
-    def __init__(self, past: Past, tuning: Tuning, files: Files, options: Options, pool: Pool, diary: Diary) -> None:
+    def __init__(
+        self, past: Past, tuning: Tuning, files: Files, options: Options, pool: Pool, diary: Diary, inbox: _Inbox
+    ) -> None:
         self._past, self._walk, self._dag = past, past.walk, past.head.dag
         self._tuning, self._files, self._options, self._pool, self._diary = tuning, files, options, pool, diary
         self._journal = Journal(files.journal, past)
         self._follower = Follower(files.nodes_log, past.walk)
         self._reports = Reports(past, files, self._follower, diary, pool.courier)
         self._reader = NodeReader(past.walk, files, options, past.head.cluster, load().get(settings.FILESYSTEM_DOMAIN))
-        self._scripts = scripts.Scripts()
-        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._is_removed = self._is_halted = False
+        self._scripts, self._inbox = scripts.Scripts(), inbox
+        self._is_halted = False
         self._doomed: set[int] = set()
         """The nodes whose other jobs have been removed, because one has failed."""
         self._holds: deque[int] = deque()
         self._hold_scripts = 0
-
-    def remove(self) -> None:
-        self._is_removed = True
-        self._inbox.put(lambda: None)
 
     def to_the_end(self) -> int:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -130,17 +145,13 @@ class _Run:
             if time.monotonic() >= report_at:
                 self._reports.update(self._journal.entries)
                 report_at = time.monotonic() + _TICK
-            pause = 0 if is_busy else min(report_at - time.monotonic(), self._walk.wake_at - time.time())
-            with contextlib.suppress(queue.Empty):
-                self._inbox.get(timeout=max(pause, 0))()
-                while not self._inbox.empty():
-                    self._inbox.get()()
+            self._inbox.serve(0 if is_busy else min(report_at - time.monotonic(), self._walk.wake_at - time.time()))
         self._reports.update(self._journal.entries)
         return self._walk.exit
 
     def _listen(self) -> None:
         for _ in self._pool.courier.deliveries():
-            self._inbox.put(lambda: None)
+            self._inbox.put()
 
     def _advance(self) -> bool:
         """Whether there may be more to do at once."""
@@ -151,7 +162,7 @@ class _Run:
             self._diary.say(
                 "DAG halted because halt file exists" if is_halted else "DAG going from halted to not halted"
             )
-        if self._is_removed and not (walk.is_stopped or walk.closing):
+        if self._inbox.is_removed and not (walk.is_stopped or walk.closing):
             self._diary.say("Received SIGUSR1")
             self._journal.record(events.Stopped(Status.RM), sync=True)
         if walk.is_stuck:
@@ -199,9 +210,8 @@ class _Run:
             self._diary.say(f"Aborting DAG because we got the ABORT exit value from node {declared.name}")
 
     def _key(self, node: int) -> str:
-        return hashlib.sha256(f"{self._past.head.secret} {node} {self._walk.nodes[node].retry}".encode()).hexdigest()[
-            :32
-        ]
+        name = f"{self._past.head.secret} {node} {self._walk.nodes[node].retry}"
+        return hashlib.sha256(name.encode()).hexdigest()[:32]
 
     def _submit(self, node: int) -> None:
         declared = self._dag.nodes[node]
@@ -262,7 +272,8 @@ class _Run:
         """Ask until the pool is there to answer. Only the removal of the DAG stops a submit."""
 
         def check(*_: object) -> None:
-            if isinstance(request, Submit) and self._is_removed and not self._walk.closing:
+            self._inbox.serve(0)  # a script that has ended must be in the journal, however long this takes
+            if isinstance(request, Submit) and self._inbox.is_removed and not self._walk.closing:
                 raise _Removed
 
         pauses, complaint = Backoff(0.1, 5), ""
@@ -273,22 +284,18 @@ class _Run:
                 if complaint != (complaint := str(error)):
                     self._diary.say(f"Waiting for the pool: {error}")
             self._pool.check_alive()
-            time.sleep(pauses.pause())
+            self._inbox.serve(pauses.pause())
             check()
 
     def _read_log(self) -> None:
-        is_patient = not self._is_removed
         for node, event in self._follower.news():
             declared, tally = self._dag.nodes[node], self._follower.tallies[node]
             self._diary.event(declared.name, event)
-            if event.code == eventlog.ABORT and is_patient and node not in self._doomed:
-                is_patient = False
-                time.sleep(_NEWS_OF_REMOVAL)
-            if event.code == eventlog.ABORT and self._is_removed and not self._walk.closing:
-                continue
             if event.code == eventlog.HOLD and declared.hold:
                 self._holds.append(node)
             if tally.is_over:
+                if events.REMOVED in tally.codes.values() and not self._walk.closing and self._has_been_removed():
+                    continue  # the node has not failed, so it has no retry and no POST script
                 self._doomed.discard(node)
                 self._follower.forget(node)
                 self._diary.say(f"Node {declared.name} job completed")
@@ -298,6 +305,14 @@ class _Run:
                 self._doomed.add(node)
                 self._remove_jobs([node], f"Another job of node {declared.name} has failed.")
         self._run_hold_scripts()
+
+    def _has_been_removed(self) -> bool:
+        """The jobs of a removed DAG are in the log before the DAG has its signal."""
+        own = api.Selection((api.JobRange(self._past.head.cluster),), states=frozenset({State.REMOVED}))
+        with contextlib.suppress(FallowError):
+            if not self._inbox.is_removed and self._pool.ask(api.SUMMARY, own).clusters:
+                self._inbox.remove()
+        return self._inbox.is_removed
 
     def _run_hold_scripts(self) -> None:
         """They do not bear on the walk, so the journal does not have them."""

@@ -156,7 +156,8 @@ def test_a_long_cycle_is_shortened(read):
         read("".join(f"JOB n{i} x\nPARENT n{i} CHILD n{(i + 1) % 2000}\n" for i in range(2000)))
 
 
-def test_files_that_double_at_each_level_are_refused(read):
+@pytest.mark.parametrize(("length", "limit"), [(0, "50,000 includes"), (10**6, "10,000,000 lines")])
+def test_files_that_double_at_each_level_are_refused(read, length, limit):
     levels = {f"l{i}_dag": f"INCLUDE l{i + 1}.dag\n" * 2 for i in range(40)}
-    with pytest.raises(FileError, match="beyond the limit"):
-        read("INCLUDE l0.dag", l40_dag="", **levels)
+    with pytest.raises(FileError, match=f"beyond the limit of .*{limit}"):
+        read("INCLUDE l0.dag", l40_dag=f'VARS A x="{"x" * length}"', **levels)

@@ -23,7 +23,15 @@ def test_retries_become_an_expression_as_in_htcondor(desk):
 
 @pytest.mark.parametrize(
     "text",
-    ["output = out.$$(Name)", "where = $$(Name)\noutput = out.$(where)", '+Site = "$$(Name)"', "hold_kill_sig = 2"],
+    [
+        "output = out.$$(Name)",
+        "where = $$(Name)\noutput = out.$(where)",
+        '+Site = "$$(Name)"',
+        "hold_kill_sig = 2",
+        'universe = Local\ntransfer_output_remaps = "a = b"',
+        "requirements = false\nuniverse = scheduler",
+        "universe = local\nperiodic_vacate = true",
+    ],
 )
 def test_what_will_have_no_effect_is_said(desk, text):
     assert len(problems(desk, text)) == 1
@@ -34,6 +42,7 @@ def test_what_will_have_no_effect_is_said(desk, text):
     [
         "where = $$(Name)\narguments = $(where)",
         "universe = scheduler\nremove_kill_sig = SIGUSR1",
+        "kind = vanilla\nuniverse = $(kind)\nrequirements = false",
         "max_idle = 10\nmax_retries = 1\nperiodic_hold = false\nleave_in_queue = true",
     ],
 )
@@ -55,5 +64,5 @@ def test_only_the_inputs_of_the_chosen_jobs_are_needed(desk):
 
 
 def test_a_description_can_be_given_as_text(desk):
-    template = read_submit("inline", folder=desk.folder, environ={}, text="executable = a\nqueue 2").template
-    assert (template.file, Cluster(template, 1).size) == ("inline", 2)
+    template = read_submit("in", folder=desk.folder, environ={}, text="executable = a\nqueue 2", first_line=70).template
+    assert (template.file, template.queues[0].line, Cluster(template, 1).size) == ("in", 71, 2)
