@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from agent import doctor, membership
 from agent.advice import misspellings
@@ -26,16 +27,20 @@ from agent.runner.keeper.accounts import GUESTS, Accounts
 from agent.runner.keeping import KeeperLine
 from agent.wishes import Wishes
 from fallow.command import printable
-from fallow.config import Config, load, settings
+from fallow.config import Config, Setting, load, settings
 from fallow.errors import FallowError
 from fallow.host import host
-from fallow.service import stop_signal, tune_logging
+from fallow.service import note_reload, stop_signal, tune_logging
 from fallow.storage import claim
 from fallow.wire.tickets import Purpose, Ticket
 
 log = logging.getLogger(__name__)
 
 SUBSYSTEM = "STARTD"
+_READ_ONCE: tuple[Setting[Any], ...] = (
+    *(settings.AGENT_DIR, settings.EXECUTE, settings.RUN, settings.CONDOR_HOST, settings.FIRST_SLOT_UID),
+    *(settings.INPUT_CACHE_SIZE, settings.JOB_DEFAULT_LEASE_DURATION, settings.IN_PLACE_USERS_FILE),
+)
 
 
 async def serve(config: Config, invitation: Path | None) -> None:
@@ -78,7 +83,7 @@ async def _serve(config: Config, invitation: Path | None) -> None:
             await senses.start(tasks, run, expects_helpers=invitation is None)
             keeper = KeeperLine(folder, config.get(settings.JOB_DEFAULT_LEASE_DURATION), accounts, tasks)
             machine = Machine(House(description, link, keeper, cache, accounts), senses, wishes, execute, tasks)
-            setup = _Setup(machine, is_local=invitation is not None)
+            setup = _Setup(machine, config, is_local=invitation is not None)
             orders = Orders(machine, folder, setup.reload)
             setup.prepare(config)()
             asyncio.get_running_loop().add_signal_handler(
@@ -110,8 +115,8 @@ async def _serve(config: Config, invitation: Path | None) -> None:
 class _Setup:
     """Applies the configuration, at the start and at each reload."""
 
-    def __init__(self, machine: Machine, *, is_local: bool) -> None:
-        self._machine, self._is_local = machine, is_local
+    def __init__(self, machine: Machine, first: Config, *, is_local: bool) -> None:
+        self._machine, self._first, self._is_local = machine, first, is_local
         self._failure: str | None = None
         self._reloading = asyncio.Lock()
         self.cron: Cron = Cron(lambda: machine.describe(self.cron.attributes))
@@ -145,7 +150,7 @@ class _Setup:
                 log.error("The last good policy stays, because of %s", error)
             else:
                 self._failure = None
-                log.info("Read the configuration again")
+                note_reload(self._first, config, _READ_ONCE)
             return self._failure
 
     async def diagnose(self) -> list[Finding]:

@@ -6,11 +6,12 @@ import os
 import shutil
 import signal
 import threading
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fallow.command import printable
-from fallow.config import Config, salvage, settings
+from fallow.config import Config, Setting, salvage, settings
 from fallow.config.detected import SYSTEM_LOCAL_DIR
 from fallow.errors import FallowError
 
@@ -72,6 +73,13 @@ def _rotating(path: Path, config: Config) -> logging.Handler:
 def _log_to(handler: logging.Handler, part: str) -> None:
     handler.setFormatter(_Formatter(f"%(asctime)s {part} %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+
+
+def note_reload(before: Config, after: Config, read_once: Iterable[Setting[Any]]) -> None:
+    log = logging.getLogger(__name__)
+    for name in (setting.name for setting in read_once if before.get(setting) != after.get(setting)):
+        log.warning("The change to %s needs a restart of this part.", name)
+    log.info("Read the configuration again")
 
 
 def trim_log(path: Path) -> None:

@@ -85,6 +85,7 @@ class Dispatch:
         self._outcomes.reconfigure(rules)
         self.shares.reconfigure(rules.half_life, rules.priority_factor)
         self.preemption.reconfigure(rules)
+        self._queue.waiting.sweep(deferred_too=True)
 
     def receive(self, identity: str, message: FromAgent, now: Moment) -> None:
         machine = self.fleet.machine(identity, now)

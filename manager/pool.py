@@ -45,6 +45,7 @@ def rules_of(config: Config) -> Rules:
         half_life=config.get(settings.PRIORITY_HALFLIFE),
         priority_factor=config.get(settings.DEFAULT_PRIO_FACTOR),
         preemption=config.get(settings.PREEMPTION_REQUIREMENTS),
+        may_preempt=config.get(settings.NEGOTIATOR_CONSIDER_PREEMPTION),
         mail=Addressing(
             bool(config.get(settings.SMTP_SERVER)),
             config.get(settings.EMAIL_DOMAIN),

@@ -333,6 +333,12 @@ PREEMPTION_REQUIREMENTS = _sharing(
     "False",
     "Whether a running job may be evicted for one whose owner has a better priority.",
 )
+NEGOTIATOR_CONSIDER_PREEMPTION = _sharing(
+    "NEGOTIATOR_CONSIDER_PREEMPTION",
+    BOOLEAN,
+    "True",
+    "If false, no job is evicted for another, whatever `PREEMPTION_REQUIREMENTS` and machines' `RANK` say.",
+)
 
 _mail = _Section("Mail")
 

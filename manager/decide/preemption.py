@@ -59,7 +59,9 @@ class Preemption:
         self.reconfigure(rules)
 
     def reconfigure(self, rules: Rules) -> None:
-        self._interval = rules.sweep_interval
+        self._interval, self._is_on = rules.sweep_interval, rules.may_preempt
+        for kind in self._waiting.kinds.values():
+            kind.preempts_at = 0.0
         self.policy: Expression | None = None
         if rules.preemption is not None and rules.preemption.literal is not False:
             self.policy = rules.preemption
@@ -88,7 +90,7 @@ class Preemption:
 
     def evictions(self, placer: Placer, now: Moment) -> Iterator[Eviction]:
         """For jobs that a round of matching has just left waiting."""
-        if now.steady < self._next_search or not (self.policy or self._fleet.has_ranks):
+        if now.steady < self._next_search or not (self._is_on and (self.policy or self._fleet.has_ranks)):
             return
         self._next_search = now.steady + _PAUSE
         if not (kinds := [kind for kind in self._waiting.awake if kind.preempts_at <= now.steady]):

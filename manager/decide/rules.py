@@ -24,4 +24,6 @@ class Rules:
     priority_factor: float = 1000.0
     preemption: Expression | None = None
     """PREEMPTION_REQUIREMENTS."""
+    may_preempt: bool = True
+    """For either cause."""
     mail: Addressing = field(default_factory=Addressing)

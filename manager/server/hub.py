@@ -41,6 +41,7 @@ class Link(Protocol):
 class Hub:
     def __init__(self, store: Store, config: Config) -> None:
         self.store, self.config, self._rules = store, config, rules_of(config)
+        self.first_config = config
         self.on_reload: list[Callable[[Config], Callable[[], None]]] = []
         """Each may refuse new settings with a FallowError. What it returns is called once they are taken."""
         self.unwritable_at: float | None = None

@@ -5,7 +5,7 @@ from typing import Any
 
 from fallow.config import Setting, load, settings
 from fallow.errors import FallowError
-from fallow.service import tune_logging
+from fallow.service import note_reload, tune_logging
 from manager.pool import rules_of
 from manager.server.hub import Hub
 
@@ -25,11 +25,8 @@ def reload(hub: Hub) -> str | None:
         return str(error)
     for notice in config.notices():
         log.warning("%s", notice)
-    for setting in _READ_ONCE:
-        if config.get(setting) != hub.config.get(setting):
-            log.warning("%s changes only when the manager is restarted, which does not disturb jobs.", setting.name)
     hub.reconfigure(config, rules)
     for change in changes:
         change()
-    log.info("Read the configuration again")
+    note_reload(hub.first_config, config, _READ_ONCE)
     return None

@@ -1,5 +1,6 @@
 """Fair share: priorities and factors."""
 
+import logging
 from http import HTTPStatus
 
 from msgspec.structs import replace
@@ -10,6 +11,8 @@ from fallow.wire.shares import ADJUST, STANDINGS, Adjusted, Adjustment, Standing
 from manager.refusal import Refusal
 from manager.server.hub import Hub
 from manager.server.routing import Endpoint, answering
+
+log = logging.getLogger(__name__)
 
 
 def endpoints(hub: Hub) -> list[Endpoint]:
@@ -26,6 +29,7 @@ def endpoints(hub: Hub) -> list[Endpoint]:
         reply = Adjusted(None if not user or is_known(user) else user)
         with hub.changing() as pool:
             pool.dispatch.adjust_share(replace(change, user=user), clock.now())
+        log.info("%s changes fair share: %s", admin, change)
         return reply
 
     return [answering(STANDINGS, hub, standings), answering(ADJUST, hub, adjust)]

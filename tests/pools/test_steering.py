@@ -110,7 +110,7 @@ def test_reconfig_reaches_agents_and_the_manager_and_a_mistake_keeps_the_last_go
     files = [computer.folder / "fallow.conf" for computer in (pc, manager)]
     before = [path.read_text() for path in files]
     verbose = "LOG = $(LOCAL_DIR)/logs\nALL_DEBUG = D_COMMAND D_FULLDEBUG\n"
-    files[0].write_text(before[0] + verbose + 'Room = "B12"\nSTARTD_ATTRS = Room\n')
+    files[0].write_text(before[0] + verbose + 'Room = "B12"\nSTARTD_ATTRS = Room\nINPUT_CACHE_SIZE = 7\n')
     files[1].write_text(before[1] + verbose + "QUEUE_SUPER_USERS = boss, ada\n")
     assert boss.run("condor_reconfig", "-all").stdout.splitlines() == [
         'Sent "Reconfig" command to schedd hub.example.org',
@@ -120,6 +120,7 @@ def test_reconfig_reaches_agents_and_the_manager_and_a_mistake_keeps_the_last_go
     pool.ada.wait_for(cluster, "succeeded")
     logs = [(pc.folder / "logs/agent.log").read_text(), (manager.folder / "logs/manager.log").read_text()]
     assert f"From the manager: Start {cluster}.0.1" in logs[0]
+    assert [log.count("needs a restart") for log in logs] == [1, 0]
     assert f"Attempt {cluster}.0.1 ended" in logs[1]
     assert not any(secret in log for log in logs for secret in ("hunter2", pool.ada.login.token))
 

@@ -67,6 +67,20 @@ def fill(scene, cpus=4, commands="", **expressions):
     assert scene.step()
 
 
+def test_preemption_can_be_turned_off_for_both_causes_and_a_reconfig_is_heeded_at_once(scene):
+    rules = replace(RULES, sweep_interval=HOUR, preemption=parse("true"))
+    scene.stage.pool.reconfigure(replace(rules, may_preempt=False))
+    fill(scene, 1, Rank='TARGET.Owner == "cy"')
+    scene.submit("bob")
+    ranked = scene.submit("cy")
+    assert scene.step() == []
+    scene.stage.act("remove", ranked, user="cy")
+    scene.stage.pool.reconfigure(replace(rules, preemption=parse("1 > 2")))
+    assert scene.step() == []
+    scene.stage.pool.reconfigure(rules)
+    assert scene.step() == ["-1.0@a"]
+
+
 @pytest.mark.parametrize("policy", [None, "false", "undefined", "RemoteUserPrio < SubmitterUserPrio", '"yes" + 1'])
 def test_nothing_is_preempted_unless_the_policy_is_true(scene, policy):
     if policy:
