@@ -224,6 +224,9 @@ class _Sweep:
                 if file.peek(1):
                     bar.clear()
                     shutil.copyfileobj(file, sys.stdout.buffer)
+                    file.seek(-1, os.SEEK_END)
+                    if file.read() != b"\n" and sys.stdout.isatty():  # or the bar would be drawn over its last line
+                        sys.stdout.buffer.write(b"\n")
                     sys.stdout.buffer.flush()
             self._shown = job.proc + 1
         self._shown = end

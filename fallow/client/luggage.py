@@ -35,12 +35,12 @@ class Folder:
     def find(self, word: str) -> str | None:
         """The plain form of a relative path that exists. `.` and `..` are too often mere text to bring everything."""
         above, _, name = word.rstrip("/").rpartition("/")
-        if name not in self._listing(above) or word.startswith("/"):
+        if name not in self.listing(above) or word.startswith("/"):
             return None
         plain = posixpath.normpath(word)
         return plain if plain not in self._excluded and (self.is_file(plain) or self.is_folder(plain)) else None
 
-    def _listing(self, name: str) -> frozenset[str]:
+    def listing(self, name: str) -> frozenset[str]:
         if name not in self._listings:
             try:
                 self._listings[name] = frozenset(os.listdir(os.path.join(self.path, name)))
@@ -70,10 +70,19 @@ def possible_paths(command: Sequence[str]) -> list[str]:
     """The arguments, their values as in `--in=a.csv` or `@options`, and what may be paths in code after `-c`."""
     found = []
     for before, word in pairwise(command):
-        if _CODE_FOLLOWS.fullmatch(before) and re.search(r"[\s(]", word):
-            found += [each for each in _mentions(word) if "." in each or "/" in each]
+        if _CODE_FOLLOWS.fullmatch(before):
+            found += paths_in(word)
         found += (word, word.partition("=")[2], word.removeprefix("@"))
     return [word for word in dict.fromkeys(found) if word and "\n" not in word]
+
+
+def code_in(command: Sequence[str]) -> list[str]:
+    return [word for before, word in pairwise(command) if _CODE_FOLLOWS.fullmatch(before)]
+
+
+def paths_in(code: str) -> list[str]:
+    """Nothing if it is a single word."""
+    return [each for each in _mentions(code) if "." in each or "/" in each] if re.search(r"[\s(]", code) else []
 
 
 def _mentions(code: str) -> Iterator[str]:
@@ -152,9 +161,12 @@ def appended_to(folder: Folder, scripts: Iterable[str]) -> Iterator[str]:
 
 def left_behind(folder: Folder, sent: Collection[str], complaint: str) -> Iterator[str]:
     """What a job's error message mentions, is here, and was not sent: a module, a file, or a new file's folder."""
-    modules = [each for name in _NO_MODULE.findall(complaint) for each in (f"{name}.py", name)]
+    modules = []
+    for module in _NO_MODULE.findall(complaint)[-1:]:  # its folder may be one that a script adds to `sys.path`
+        modules += [module, *(posixpath.join(each, f"{module}.py") for each in ("", "..", *sorted(folder.listing(""))))]
     paths = [word for each in _mentions(complaint) if "." in (word := each.rstrip(":.")) or "/" in word]
-    for name in dict.fromkeys(folder.find(word) or folder.find(posixpath.dirname(word)) for word in modules + paths):
+    named = (folder.find(path) or folder.find(posixpath.dirname(path)) for path in paths)
+    for name in dict.fromkeys([*map(folder.find, modules), *named]):
         if name and not is_covered(name, sent) and not any(each.startswith(f"{name}/") for each in sent):
             yield name
 

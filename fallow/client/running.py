@@ -12,6 +12,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain, count
 
 from msgspec.structs import replace
@@ -171,17 +172,27 @@ class _Writer:
         """Nothing at all if no job has any."""
         maybe = [self._pieces(path) for path in (self._run.command[0], *self._paths) if self._varies(path)]
         given = [self._pieces(path) for path in self._run.inputs if self._varies(path)]
+        maybe += (self._pieces(value) for value in self._run.environment.values() if self._varies(value))
+        are_code = any(map(self._varies, luggage.code_in(self._run.command))) or self._reads_variable()
+        with_code = cache(lambda script: luggage.with_their_code(self._folder, [""], [script]))
         shared, jobs = set(self._shared), {}
-        for proc, item in enumerate(self._items if maybe or given else ()):
-            files = [found for pieces in maybe if (found := self._folder.find(item.join(pieces)))]
+        for proc, item in enumerate(self._items if maybe or given or are_code else ()):
+            paths = [item.join(pieces) for pieces in maybe]
+            if are_code:
+                paths += (item, *luggage.paths_in(item))
+            files = [*filter(None, map(self._folder.find, paths))]
             if not (files or given):
                 continue
             files += [self._plain(item.join(pieces)) for pieces in given]
-            if any(name.lower().endswith(luggage.SCRIPTS) for name in files):
-                files = luggage.with_their_code(self._folder, [""], files)
+            files += [each for name in files if name.lower().endswith(luggage.SCRIPTS) for each in with_code(name)]
             if files := [name for name in _without_covered(files) if not luggage.is_covered(name, shared)]:
                 jobs[proc] = files
         return [jobs.get(proc, []) for proc in range(len(self._items))] if jobs else []
+
+    def _reads_variable(self) -> bool:
+        """Whether the command or a script takes the item from the environment."""
+        texts = chain(self._run.command, self._run.lines, map(self._folder.script, self._shared))
+        return bool(self._items) and any(wrapping.ITEM in text for text in texts)
 
     def _needs_folder(self, path: str) -> bool:
         """As for `--out results/a.csv`: the folder is here, and nothing that is sent would make it in the sandbox."""
@@ -258,8 +269,7 @@ class _Writer:
                 yield advice.LOCAL_PATH.at(COMMAND_LINE, f"{quoted(path)} will not be there on another machine.", fix)
         run = self._run
         words = [*run.command, *run.inputs, run.stdin or "", *run.environment.values()]
-        texts = chain(words, run.lines, map(self._folder.script, self._shared))
-        if self._items and not any(map(self._varies, words)) and not any(wrapping.ITEM in text for text in texts):
+        if self._items and not any(map(self._varies, words)) and not self._reads_variable():
             fix = f"Write {run.placeholder} where each one should go, or have the program read ${wrapping.ITEM}."
             yield advice.UNUSED_ITEMS.at(COMMAND_LINE, f"the command has no {run.placeholder}.", fix)
 

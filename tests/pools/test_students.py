@@ -177,6 +177,16 @@ def test_the_queue_is_watched_until_the_jobs_end_in_a_pipe_and_on_a_terminal(poo
     assert ada.read("output-1/2/stdout") == "2\n"
 
 
+def test_the_progress_bar_is_not_drawn_over_a_last_line_that_has_no_end(ada):
+    ours, terminal = pty.openpty()
+    with start(ada, "fallow", "run", "--array", "1-2", "printf", "is {}", stdout=terminal, stderr=terminal):
+        screen = b""
+        while b"2 jobs: " not in screen:
+            screen += os.read(ours, 1 << 16)
+    os.close(ours), os.close(terminal)
+    assert b"is 1\r\n" in screen and b"is 2\r\n" in screen
+
+
 def test_the_examples_on_the_python_apis_page_run(ada):
     page = (EXAMPLES.parent / "docs/python.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

@@ -115,6 +115,7 @@ def test_an_error_points_to_the_module_or_the_folder_that_stayed_here():
     for complaint, names in {
         "No module named 'unrelated'": ["unrelated.py"],
         "No module named 'models.linear'": ["models"],
+        "No module named 'beside'": ["bin/beside.py"],
         "No module named 'numpy'": [],
         "No such file or directory: 'bin/new.csv'": ["bin"],
         "No such file or directory: 'data/new.csv' or '/etc/new'": [],
@@ -155,6 +156,18 @@ def test_each_job_of_a_sweep_takes_its_own_file_and_has_its_own_folder(here):
 
     assert destination("plots/a.png") == "out/data_b_c.csv/plots/a.png"
     assert destination("data/b c.csv.n") == "data/b c.csv.n"
+
+
+@pytest.mark.parametrize("code", ["{}", "nice {}", 'eval "$FALLOW_ITEM"'])
+def test_an_item_that_a_shell_reads_takes_the_files_that_it_names(code):
+    jobs = jobs_of("sh", "-c", code, items=["python3 helper.py data/a.csv 0.1", "lib.sh", "echo models"])
+    assert [sent(jobs, proc) for proc in range(3)] == [{"helper.py", "deeper.py", "data/a.csv"}, {"lib.sh"}, set()]
+
+
+def test_a_file_travels_when_its_name_reaches_the_job_in_a_variable():
+    Path("each.py").write_text(f"import os; open(os.environ['{ITEM}'])")
+    assert sent(jobs_of("python3", "each.py", items=["data/b c.csv"])) == {"each.py", "data/b c.csv"}
+    assert sent(jobs_of("true", items=["a"], environment={"IN": "data/{}.csv"})) == {"data/a.csv"}
 
 
 def test_plain_items_take_one_short_row_each():
