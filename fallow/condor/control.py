@@ -1,21 +1,20 @@
 """`condor_rm`, `condor_hold` and `condor_release`, and what every command that acts on jobs does alike."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from fallow.client.naming import selection_of
 from fallow.client.pool import Pool
 from fallow.command import one_line, tell
 from fallow.condor.flags import Command, CommandLine, Flag
-from fallow.condor.selecting import ALL_USERS, CONSTRAINT, QUEUE_FLAGS, jobs_of, mention_others, pool_of
+from fallow.condor.selecting import CONSTRAINT, QUEUE_FLAGS, jobs_of, pool_of
 from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.api import Effect, Selection, Verb
-from fallow.wire.jobs import State
+from fallow.wire.jobs import IN_QUEUE, State
 
 
 class Wording(NamedTuple):
@@ -27,8 +26,7 @@ class Wording(NamedTuple):
 
 OPERANDS = "[CLUSTER | CLUSTER.PROC | USER]..."
 FLAGS = (
-    Flag("all", 1, "all of your jobs"),
-    ALL_USERS,
+    Flag("all", 1, "all of your jobs, or everyone's if you are an admin of the pool"),
     CONSTRAINT,
     Flag("totals", 1, "also count the jobs by what became of them"),
     *QUEUE_FLAGS,
@@ -37,6 +35,9 @@ _REASON = Flag("reason", 1, "why, for the job's log", ("TEXT",))
 _STATUS = "Exits 1 if a job, cluster or user that was named had no job to act on."
 
 _REMOVE = Wording("condor_rm", "remove", "marked for removal", "already completed")
+_FORCE = _REMOVE._replace(
+    done="removed locally (remote state unknown)", wrong_state="not in `X' state to be forcibly removed"
+)
 _HOLD = Wording("condor_hold", "hold", "held", "already held")
 _RELEASE = Wording("condor_release", "release", "released", "not held to be released")
 
@@ -47,7 +48,7 @@ _REMOVE_COMMAND = Command(
     (
         *FLAGS,
         _REASON,
-        Flag("forcex", 1, "also succeed if the jobs named were removed before"),
+        Flag("forcex", 1, "remove nothing, and succeed if the jobs named were removed before"),
     ),
     _STATUS,
 )
@@ -74,23 +75,19 @@ def release() -> int:
 
 
 def _run(wording: Wording, verb: Verb, line: CommandLine) -> int:
+    if line.has("forcex"):
+        return act_on_jobs(_FORCE, line, _removed_before)
     reason, subcode = (line.last("reason") or f"via {wording.command}")[:3000], line.count("subcode") or 0
     if subcode >= 2**31:
         raise FallowError(f"-subcode can be at most {2**31 - 1}.")
-
-    def act(pool: Pool, jobs: Selection) -> Effect:
-        effect = pool.ask(api.ACT, api.Action(verb, jobs, reason, subcode))
-        if line.has("forcex") and jobs.jobs and not (effect.changed or effect.forbidden):
-            return replace(effect, changed=_removed_before(pool, jobs))
-        return effect
-
-    return act_on_jobs(wording, line, act)
+    return act_on_jobs(wording, line, lambda pool, jobs: pool.ask(api.ACT, api.Action(verb, jobs, reason, subcode)))
 
 
-def _removed_before(pool: Pool, jobs: Selection) -> int:
+def _removed_before(pool: Pool, selection: Selection) -> Effect:
     """A removed job leaves at once, so there is nothing to force. Parsl forces it anyway, and checks the status."""
-    removed = pool.ask(api.SUMMARY, replace(jobs, states=frozenset({State.REMOVED})))
-    return sum(cluster.tally[State.REMOVED] for cluster in removed.clusters)
+    clusters = pool.ask(api.SUMMARY, selection).clusters if selection.jobs else []
+    tally = sum((Counter(cluster.tally) for cluster in clusters), Counter[State]())
+    return Effect(tally[State.REMOVED], {state: tally[state] for state in IN_QUEUE if tally[state]}, 0)
 
 
 def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Selection], Effect]) -> int:
@@ -111,25 +108,24 @@ def act_on_jobs(wording: Wording, line: CommandLine, act: Callable[[Pool, Select
             status = 1
             single = group is None and _why_not(wording, str(selection.jobs[0]), effect)
             tell("\n" + (single or f"Couldn't find/{wording.verb} all jobs{group}"))
-        mention_others(pool, selection)
     return status
 
 
 def _targets(line: CommandLine) -> Iterator[tuple[Selection, str | None]]:
     """Each with the words that follow "All jobs", or None for a single job. A constraint narrows what is named."""
+    if line.has("all") and line.words:
+        raise FallowError("-all cannot be used together with jobs or users.")
     if constraint := (named := jobs_of(line)).constraint:
         yield named, f" matching constraint {constraint}"
         return
-    if every := next(filter(line.has, ("all", "allusers")), None):
-        if line.words:
-            raise FallowError(f"-{every} cannot be used together with jobs or users.")
-        yield named, ""
     for word in dict.fromkeys(line.words):
         selection = selection_of([word])
         if selection.owners:
             yield selection, f' of user "{word}"'
         else:
             yield selection, f" in cluster {selection.jobs[0]}" if selection.jobs[0].whole else None
+    if line.has("all"):
+        yield named, ""
 
 
 def _totals(effect: Effect, *, single: bool) -> str:

@@ -4,12 +4,14 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from fallow.classad import ClassAdSyntaxError, is_name, parse, unparse
 from fallow.client.naming import names_jobs, selection_of
 from fallow.client.pool import Pool
 from fallow.command import one_line, tell
 from fallow.condor.flags import Command, CommandLine, Flag
-from fallow.condor.selecting import ALL_USERS, CONSTRAINT, QUEUE_FLAGS, mention_others, narrowed, pool_of
+from fallow.condor.selecting import CONSTRAINT, QUEUE_FLAGS, constraint_of, pool_of
 from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.api import Edit, Effect, JobRange, Selection
@@ -21,7 +23,6 @@ _QEDIT = Command(
     "Set attributes of jobs in the queue. A job that is running keeps the slot that it has.",
     (
         CONSTRAINT,
-        Flag("allusers", 3, "all of your jobs, or everyone's if you are an admin of the pool"),
         Flag("owner", 1, "only this user's jobs", ("USER",)),
         Flag("jobids", 1, "only these jobs", ("ID,ID",)),
         Flag("dry-run", 3, "change nothing, and say what would be set"),
@@ -39,8 +40,7 @@ _PRIO = Command(
     "Set or adjust the priority of jobs. Of one person's jobs, those with a higher priority start first.",
     (
         Flag("priority", 1, "set it to this", ("N",)),
-        Flag("all", 1, "all of your jobs"),
-        ALL_USERS,
+        Flag("all", 1, "all of your jobs, or everyone's if you are an admin of the pool"),
         *QUEUE_FLAGS,
     ),
     "It has no effect on anybody else's share of the pool: see condor_userprio.",
@@ -64,7 +64,6 @@ def _qedit(line: CommandLine) -> int:
     pool = pool_of(line)
     for name, value in pairs:  # so that a mistake in a later one leaves the earlier ones unset
         pool.ask(api.EDIT, Edit(_NO_JOBS, name, value))
-    mention_others(pool, selection)
     read = {reference.name for reference in parse(selection.constraint or "true").references}
     pairs.sort(key=lambda pair: pair[0].lower() in read)
     if any(name.lower() in read for name, _ in pairs[:-1]):
@@ -83,12 +82,13 @@ def _restriction(line: CommandLine) -> tuple[Selection, Sequence[str]]:
     while words and names_jobs(words[0]):
         ids.append(words.pop(0))
     owners = line.values("owner")
-    if words and not (ids or owners or line.has("constraint") or line.has("allusers")):
+    if words and not (ids or owners or line.has("constraint")):
         owners.append(words.pop(0))
-    if not (jobs := selection_of(ids).jobs):
-        return narrowed(Selection(owners=tuple(owners), states=IN_QUEUE), line), words
+    named = selection_of(ids)
+    if not named.jobs:
+        return Selection(owners=tuple(owners), constraint=constraint_of(line), states=IN_QUEUE, controlled=True), words
     owned = [f"member(Owner, {unparse(owners)})"] * bool(owners)
-    return narrowed(Selection(jobs, states=IN_QUEUE), line, *owned), words
+    return replace(named, constraint=constraint_of(line, *owned), states=IN_QUEUE), words
 
 
 def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -137,11 +137,7 @@ def _prio(line: CommandLine) -> int:
     if not re.fullmatch(r"[-+]?[0-9]{1,9}", amounts[0]):
         raise FallowError(f"A priority is a whole number of up to nine digits, not {amounts[0]!r}.")
     targets = {word: selection_of([word]) for word in line.words if word not in steps}
-    if line.has("all") or line.has("allusers"):
-        if targets:
-            raise FallowError("Name jobs or ask for all of them, but not both.")
-        targets = {"any job": narrowed(Selection(), line)}
-    if not targets:
+    if not (targets := {"any job": Selection(controlled=True)} if line.has("all") else targets):
         raise FallowError("You did not specify any jobs. Name a cluster, a job or a user, or give -a.")
     pool, status = pool_of(line), 0
     for word, selection in targets.items():
@@ -149,5 +145,4 @@ def _prio(line: CommandLine) -> int:
         if not effect.changed:
             tell(f"Couldn't set the priority of {word}: {_why_not(effect)}.")
             status |= bool(effect.forbidden)  # for jobs that are not there, HTCondor exits 0 too
-        mention_others(pool, selection)
     return status

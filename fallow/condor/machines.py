@@ -117,10 +117,8 @@ def on() -> int:
 
 def off() -> int:
     def body(line: CommandLine) -> int:
-        haste, name = (
-            _haste(line),
-            "Kill-Daemon" if _daemon(line, "master", *_AGENTS) in _AGENTS else "Kill-All-Daemons",
-        )
+        haste = _haste(line)
+        name = "Kill-Daemon" if _daemon(line, "master", *_AGENTS) in _AGENTS else "Kill-All-Daemons"
         name += {Haste.FAST: "-Fast", Haste.PEACEFUL: "-Peacefully"}.get(haste, "")
         return _send(line, control.SwitchOff(haste, _reason(line)), name, "master")
 

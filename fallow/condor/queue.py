@@ -16,20 +16,19 @@ from fallow.wire import api
 from fallow.wire.api import JobRange, Query, Selection, Summary
 from fallow.wire.jobs import IN_QUEUE, State
 
-_STATE_FLAGS = {"hold": {State.HELD}, "run": {State.RUNNING, State.FINISHED}, "idle": {State.IDLE}}
-"""Together they add up, in the layout of the first."""
+_STATE_FLAGS = {"run": {State.RUNNING, State.FINISHED}, "hold": {State.HELD}, "idle": {State.IDLE}}
 
 _COMMAND = Command(
     "condor_q",
     "[CLUSTER | CLUSTER.PROC | USER]...",
-    "Show your jobs in the queue, or those named.",
+    "Show your jobs in the queue, or those named. An admin of the pool sees everyone's.",
     (
         Flag("allusers", 2, "everyone's jobs", aliases=("all-u|sers",)),
         Flag("submitter", 1, "this user's jobs", ("USER",)),
         CONSTRAINT,
         Flag("run", 1, "running jobs, and where they are"),
         Flag("hold", 2, "held jobs, and why", aliases=("held",)),
-        Flag("idle", 2, "idle jobs"),
+        Flag("idle", 2, "idle jobs, and what they ask for"),
         Flag("batch", 2, "a line for each batch or DAG (the default)"),
         Flag("nobatch", 3, "a line for each job"),
         Flag("dag", 2, "with -nobatch, list each DAG's nodes below it, by name"),
@@ -54,17 +53,17 @@ def main() -> int:
 
 
 def _run(line: CommandLine) -> int:
-    flags = list(filter(line.has, _STATE_FLAGS))
-    only, named = next(iter(flags), None), jobs_of(line)
+    only = line.one_of(*_STATE_FLAGS)
+    named = jobs_of(line)
     selection = replace(
         named,
         owners=(*named.owners, *line.values("submitter")),
         everyone=line.has("allusers"),
-        states=frozenset(state for flag in flags for state in _STATE_FLAGS[flag]) or IN_QUEUE,
+        states=frozenset(_STATE_FLAGS[only]) if only else IN_QUEUE,
         lingering=not only,
     )
     wants_ads, limit = printing.wants_ads(line), printing.limit_of(line)
-    batched = not line.has("nobatch") and (line.has("batch") or not (only or wants_ads))
+    batched = line.has("batch") or not (only or wants_ads or line.has("nobatch"))
     attributes = printing.attributes_of(line) if wants_ads else queue_tables.ATTRIBUTES
     pool = pool_of(line)
     if line.has("analyze") or line.has("better-analyze"):
@@ -84,10 +83,10 @@ def _run(line: CommandLine) -> int:
     if not line.has("totals"):
         each = queue_tables.job_lines(summary, jobs, only, line.one_of("cputime", "currentrun"), by_dag=line.has("dag"))
         printing.print_lines(line, queue_tables.batches(summary, limit) if batched else each)
-        if only == "run" and not batched:
+        if only in ("run", "idle") and not batched:
             return 0
         print()
-    _print_totals(summary, own=selection == Selection(states=IN_QUEUE, lingering=True))
+    _print_totals(summary, own=selection == Selection(states=IN_QUEUE, lingering=True, controlled=True))
     return 0
 
 

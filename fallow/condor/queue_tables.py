@@ -13,9 +13,13 @@ from fallow.wire.jobs import State
 
 SCHEDULER = 7
 """The universe of the job that runs a DAG."""
-ATTRIBUTES = ("JobStatus", "JobPrio", "ImageSize", "RemoteUserCpu", "RemoteSysCpu", "JobCurrentStartDate")
+ATTRIBUTES = (
+    *("JobStatus", "JobPrio", "ImageSize", "JobUniverse", "RequestCpus"),
+    *("RequestMemory", "RemoteUserCpu", "RemoteSysCpu", "JobCurrentStartDate"),
+)
 """Those that `job_lines` reads."""
 _LETTERS = dict(enumerate("IRXCH>S", 1))
+_UNIVERSES = {5: "Vanilla", SCHEDULER: "Scheduler", 12: "Local"}
 
 
 def tally_of(clusters: Iterable[ClusterView]) -> Counter[State]:
@@ -89,8 +93,13 @@ def job_lines(
     else:
         width = max([14, *(len(cluster.owner) for cluster in summary.clusters)])
     timed = f"  SUBMITTED {'CPU_TIME' if clock == 'cputime' else 'RUN_TIME':>12}"
-    titles = {"hold": "HELD_SINCE  HOLD_REASON", "run": f"{timed} HOST(S)"}.get(only or "", f"{timed} ST PRI SIZE CMD")
-    yield f" ID      {'OWNER/NODENAME' if by_dag else 'OWNER':<{width}} {titles}"
+    titles = {
+        "hold": "HELD_SINCE  HOLD_REASON",
+        "idle": "UNIVERSE  CPUS MEMORY STARTS LAST_HOST",
+        "run": f"{timed} HOST(S)",
+        None: f"{timed} ST PRI SIZE CMD",
+    }
+    yield f" ID      {'OWNER/NODENAME' if by_dag else 'OWNER':<{width}} {titles[only]}"
     for job in jobs:
         name = _node_name(job, lineages) if by_dag else job.owner
         yield f"{job_id(job.cluster, job.proc)} {name:<{width}} {_details(job, only, clock)}"
@@ -104,7 +113,12 @@ def _node_name(job: JobView, lineages: dict[int, tuple[int, ...]]) -> str:
 def _details(job: JobView, only: str | None, clock: str | None) -> str:
     if only == "hold":
         return f"{date(job.since)} {job.hold.reason if job.hold else ''}"
-    ad, seconds = ad_of(job), job.run_time
+    ad = ad_of(job)
+    if only == "idle":
+        universe = _UNIVERSES.get(int(number(ad, "JobUniverse")), "Unknown")
+        requests = f"{number(ad, 'RequestCpus'):4.0f} {number(ad, 'RequestMemory'):6.0f}"
+        return f"{universe:<9} {requests} {job.attempts:6} {job.slot or 'undefined'}"
+    seconds = job.run_time
     if clock == "cputime":
         seconds = number(ad, "RemoteUserCpu") + number(ad, "RemoteSysCpu")
     elif clock == "currentrun":

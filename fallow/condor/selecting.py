@@ -14,10 +14,8 @@ from fallow.errors import FallowError
 from fallow.wire import api
 from fallow.wire.ads import unpack
 from fallow.wire.api import JobView, Reply, Request, Route, Selection
-from fallow.wire.jobs import IN_QUEUE
 
 CONSTRAINT = Flag("constraint", 1, "only those for which this is true", ("EXPRESSION",))
-ALL_USERS = Flag("allusers", 4, "like -all, but everyone's jobs if you are an admin of the pool")
 POOL = Flag("pool", 1, "fail unless this is the manager of the pool that you are logged in to", ("HOST[:PORT]",))
 NAME = Flag("name", 1, "accepted: all the machines that people submit from share one queue", ("SCHEDD",))
 DEBUG = Flag("debug", 2, "show the requests to the manager on standard error")
@@ -59,23 +57,8 @@ def constraint_of(line: CommandLine, *more: str) -> str | None:
 
 
 def jobs_of(line: CommandLine, *more: str) -> Selection:
-    """The jobs and users that the words name, narrowed by the constraints."""
-    return narrowed(selection_of(line.words), line, *more)
-
-
-def narrowed(named: Selection, line: CommandLine, *more: str) -> Selection:
-    """An admin gets other people's jobs only by asking, so that a script does the same whoever runs it."""
-    constraint = constraint_of(line, *more)
-    asks_whose = any(each.name in ("owner", "user") for each in expression(constraint or "true").references)
-    return replace(named, constraint=constraint, controlled=asks_whose or line.has("allusers"))
-
-
-def mention_others(pool: Pool, selection: Selection) -> None:
-    """In HTCondor an admin's -all or constraint covers everyone, so say if that makes a difference."""
-    if not (selection.jobs or selection.owners or selection.controlled):
-        summary = pool.ask(api.SUMMARY, Selection(states=IN_QUEUE, controlled=True))
-        if any(cluster.owner != summary.user for cluster in summary.clusters):
-            tell("Only your own jobs were considered. Give -allusers for everyone's.")
+    """The jobs and users that the words name, narrowed by the constraints. With no words, an admin gets everyone's."""
+    return replace(selection_of(line.words), constraint=constraint_of(line, *more), controlled=True)
 
 
 def ad_of(job: JobView) -> ClassAd:

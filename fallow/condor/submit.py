@@ -31,7 +31,7 @@ _COMMAND = Command(
     "Queue the jobs of a submit file, or of standard input.",
     (
         Flag("terse", 3, "print only the first and the last job"),
-        Flag("verbose", 1, "print each job's ad"),
+        Flag("verbose", 1, "print each job's ad (the default when the file is -)"),
         *FILE_FLAGS,
         Flag("trial", 3, "run one job first, and release the rest if it succeeds"),
         Flag("dry-run", 3, "queue nothing, and write the jobs' ads to this file, or - for standard output", ("FILE",)),
@@ -84,7 +84,7 @@ def _run(line: CommandLine) -> int:
     if line.has("terse"):
         print(f"{accepted.cluster}.0 - {accepted.cluster}.{accepted.size - 1}")
     else:
-        verbose = line.has("verbose")
+        verbose = line.has("verbose") or "-" in line.words
         print("Submitting job(s)" + "." * (0 if verbose else min(accepted.size, _MOST_DOTS)))
         if verbose:
             _print_queued(pool, accepted.cluster)

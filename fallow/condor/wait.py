@@ -38,7 +38,8 @@ def main() -> int:
 def _run(line: CommandLine) -> int:
     if not 1 <= len(line.words) <= 2:
         raise FallowError("Name a log file and, if you like, one cluster or job.")
-    line.one_of("num", "allevents")
+    if line.one_of("num", "allevents") and line.count("num") == 0:
+        raise FallowError("-num must be greater than zero.")
     try:
         with open(line.words[0], "rb") as log:
             return _follow(log, line)

@@ -47,7 +47,7 @@ def test_the_queue_and_the_slots_are_laid_out_as_in_htcondor(student):
         "Total for student: 0 jobs; 0 completed, 0 removed, 0 idle, 0 running, 0 held, 0 suspended ",
     ]
     student.write("nap.sub", "executable = /bin/sleep\narguments = 600\nlog = log\n")
-    assert said(student, "condor_submit - -batch-name sweep -queue 3 < nap.sub") == (
+    assert said(student, "condor_submit nap.sub -batch-name sweep -queue 3") == (
         "Submitting job(s)...\n3 job(s) submitted to cluster 1.\n"
     )
     assert "would exceed -maxjobs" in said(student, "condor_submit -maxjobs 2 nap.sub -queue 3", 1)
@@ -67,8 +67,6 @@ def test_the_queue_and_the_slots_are_laid_out_as_in_htcondor(student):
         "   1.2   student        MM/DD hh:mm   0+00:mm:ss I  0    0.0 sleep 600",
         "   2.0   student        MM/DD hh:mm   0+00:mm:ss H  5    0.0 sleep 600",
     ]
-    assert said(student, "condor_q -idle") == said(student, "condor_q -batch -nobatch 1.2")
-    assert said(student, "condor_q -idle -hold -af ClusterId ProcId") == "1 2\n2 0\n"
     assert said(student, "condor_status") == (
         "Name                      OpSys      Arch   State     Activity LoadAv Mem    ActvtyTime\n\n"
         "slot1@lab01.example.org   LINUX      X86_64 Unclaimed Idle      L.LLL 23846  0+00:mm:ss\n"
@@ -126,7 +124,7 @@ def test_naming_a_dag_names_its_nodes(student):
     assert f"{dag + 1}.0    |-A " in said(student, f"condor_q {dag} -dag -nobatch")
 
 
-def test_an_admin_steers_everyones_jobs_by_asking_and_a_student_only_their_own(pool, student):
+def test_an_admin_sees_and_steers_everyones_jobs_and_a_student_only_their_own(pool, student):
     admin = pool.student("admin")
     own, other = (each.submit("", "hold = true") for each in (admin, student))
     forbidden = f"Couldn't set the priority of {own}: only a job's owner and the pool's admins may change it.\n"
@@ -134,18 +132,13 @@ def test_an_admin_steers_everyones_jobs_by_asking_and_a_student_only_their_own(p
         student,
         ("condor_q -af Owner", 0, "student\n"),
         (f"condor_prio +1 {own}", 1, forbidden),
-        ("condor_qedit -allusers A 1", 0, 'Set attribute "A" for 1 matching jobs.\n'),
+        ("condor_qedit -constraint true A 1", 0, 'Set attribute "A" for 1 matching jobs.\n'),
     )
-    removed = "All jobs have been marked for removal\n"
-    spared = "Only your own jobs were considered. Give -allusers for everyone's.\n"
     answers(
         admin,
-        ("condor_q -af Owner A", 0, "admin undefined\n"),
-        ("condor_q -constraint 'Owner != \"admin\"' -af Owner A", 0, "student 1\n"),
-        ("condor_prio -a +1 && condor_q -allusers -af JobPrio", 0, "1\n0\n" + spared),
+        ("condor_q -af Owner A", 0, "admin undefined\nstudent 1\n"),
         (f"condor_qedit -dry-run {other} A 2", 0, 'Can Set attribute "A" for 1 matching jobs.\n'),
-        ("condor_rm -all && condor_q -allusers -af Owner", 0, f"{removed}student\n{spared}"),
-        ("condor_rm -allusers && condor_q -allusers -af:h Owner", 0, removed),
+        ("condor_rm -all && condor_q -allusers -af:h Owner", 0, "All jobs have been marked for removal\n"),
     )
 
 
@@ -180,8 +173,8 @@ def test_the_history_has_what_left_the_queue_and_leave_in_queue_keeps_a_job_on_s
     program = student.work / "job.sh"
     answers(
         student,
-        (f"condor_rm -forcex {n}.2 && condor_rm -forcex {n}.2", 0, f"Job {n}.2 marked for removal\n" * 2),
-        (f"condor_rm {n}.2", 1, f"\nJob {n}.2 not found\n"),
+        (f"condor_rm -forcex {n}.2", 1, f"\nJob {n}.2 not in `X' state to be forcibly removed\n"),
+        (f"condor_rm {n}.2", 0, f"Job {n}.2 marked for removal\n"),
         ("condor_q -af:j JobStatus", 0, f"{n}.1 4\n"),
         (
             f"condor_history {n}.2 {n}.0",

@@ -36,7 +36,7 @@ def flag_for(command, word):
         ),
         ("condor_submit", "a=append b=batch-name q=queue v=verbose ter=terse s=spool r=remote n=name dry=dry-run"),
         ("condor_status", "total=totals star=slots startd=slots con=constraint lim=limit attr=attributes w=wide"),
-        ("condor_rm", "a=all all=all allu=allusers c=constraint f=forcex r=reason n=name p=pool"),
+        ("condor_rm", "a=all c=constraint f=forcex r=reason n=name p=pool"),
         ("condor_prio", "p=priority pool=pool n=name a=all"),
     ],
 )
