@@ -5,17 +5,22 @@ import sqlite3
 from pathlib import Path
 
 from agent.membership import membership
+from agent.policy.standing import Standing
 from agent.runner.sandbox import AttemptFolder, Record
 from agent.wishes import Wishes
 from fallow import storage
-from fallow.client.courier import records
+from fallow.client.courier import minder, records
 from fallow.client.courier.delivering import Journal
 from fallow.client.places import Login
+from fallow.client.workflow import journal
+from fallow.dag.rescue import apply_rescue
 from fallow.wire.jobs import Spent
 from fallow.wire.machine import Ended
 from manager.store import DATABASE
+from tests.manager.test_job_policy import on_show
+from tests.manager.test_mail import Office
 
-FIRST, SECOND = (Path(__file__).parents[1] / "stored" / version for version in "12")
+FIRST, SECOND, THIRD = (Path(__file__).parents[1] / "stored" / version for version in "123")
 
 
 def reopen(stage, sample):
@@ -48,6 +53,32 @@ def test_the_managers_second_format_opens_whole(stage):
     assert list(resumed.contents.values()) == [b"halfway"]
     stage.exit("beech02", resumed.claim.attempt)
     assert stage.placed() == ["2.1@beech02"]
+
+
+def test_the_managers_third_format_opens_whole(stage):
+    reopen(stage, THIRD)
+    assert (stage.states(1), on_show(stage), stage.states(2, "bob")) == (["succeeded"], ["1.0"], ["idle"])
+    assert {each.user: each.factor for each in stage.pool.dispatch.standings(stage.now).users}["bob"] == 5000
+    assert stage.store.samples.between(0, 2e9).working == 450
+    assert stage.store.identity.user_of_session("1" * 48, stage.now.wall) == "ada"
+    office = Office(stage)
+    office.skip(600)
+    assert office.subjects() == ["Job 1.0 succeeded"]
+    assert stage.states(2, "bob") == ["removed"]
+
+
+def test_a_dags_journal_and_rescue_file_open():
+    past = journal.replay(THIRD / "w.dag.journal")
+    assert [node.phase.value for node in past.walk.nodes] == ["done", "failed", "futile", "failed"]
+    assert (past.walk.nodes[1].retry, past.walk.exit) == (1, 1)
+    assert apply_rescue(past.head.dag, (THIRD / "w.dag.rescue001").read_text(), "rescue") == []
+    assert [node.name for node in past.head.dag.nodes if node.done] == ["A"]
+
+
+def test_a_local_jobs_end_and_an_admins_orders_open():
+    assert storage.load(THIRD / "result", minder.Result).ending.number == 3
+    orders = storage.load(THIRD / "orders", Standing)
+    assert (orders.drain.reason, orders.off.reason) == ("exams", "repair")
 
 
 def test_the_first_formats_of_the_courier_and_the_agent_open():
