@@ -1,7 +1,5 @@
 """Why jobs wait, on the manager with a fake clock."""
 
-import time
-
 import msgspec
 import pytest
 
@@ -15,6 +13,7 @@ from fallow.wire.machine import Advert, Hello, Progress
 from fallow.wire.why import Ask, Obstacle, Situation
 from manager.reasons import reasons, why
 from manager.refusal import Refusal
+from tests.effort import Effort
 from tests.manager.conftest import finish
 from tests.manager.decide.test_placement import Campus
 
@@ -329,14 +328,15 @@ def test_an_edited_job_is_judged_as_it_is_now(stage):
 
 
 def longest_step_and_total(steps):
-    began = last = time.process_time()
-    longest = 0.0
+    efforts = []
     try:
         while True:
-            next(steps)
-            longest, last = max(longest, time.process_time() - last), time.process_time()
+            with Effort() as effort:
+                efforts.append(effort)
+                next(steps)
     except StopIteration as done:
-        return longest, last - began, done.value
+        calls = [effort.calls for effort in efforts]
+        return max(calls), sum(calls), done.value
 
 
 def test_five_thousand_machines_take_short_steps(stage):
@@ -349,7 +349,8 @@ def test_five_thousand_machines_take_short_steps(stage):
         why(stage.pool, "ada", stuck(stage, "request_memory = 1TB"), 0, stage.now)
     )
     assert (one.analysis.machines, one.analysis.remedies[0].fits) == (5000, 808)
-    assert longest < total / 3 < 2
+    assert longest < total / 10
+    assert total < 3_000_000
 
 
 def test_costly_requirements_are_given_up_on(stage):

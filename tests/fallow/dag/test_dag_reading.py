@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from fallow.dag.graph import Edges, Script
@@ -7,6 +5,7 @@ from fallow.dag.reading import read_dag
 from fallow.dag.rescue import apply_rescue
 from fallow.dag.walk import Walk
 from fallow.macros import FileError
+from tests.effort import Effort
 
 EVERYTHING = r"""
 # Any order, any letter case.
@@ -141,14 +140,14 @@ def test_a_rescue_file_from_htcondor_is_read_and_may_name_a_node_that_has_gone(r
     assert warnings == ["r, line 4: the DAG no longer has a node `Z`, so this is ignored."]
 
 
-def test_100000_nodes_load_in_seconds_whether_deep_or_wide(read):
+def test_100000_nodes_load_with_little_work_each_whether_deep_or_wide(read):
     half = range(50_000)
     chain = "".join(f'JOB c{i} x\nVARS c{i} n="{i}"\nPARENT c{i} CHILD c{i + 1}\n' for i in half) + "JOB c50000 x\n"
     wide = "".join(f"JOB w{i} x\n" for i in half)
     wide += f"PARENT {' '.join(f'w{i}' for i in half[::2])} CHILD {' '.join(f'w{i}' for i in half[1::2])}\n"
-    began = time.process_time()
-    assert len(Walk(read(chain + wide)).nodes) == 100_001
-    assert time.process_time() - began < 10
+    with Effort() as effort:
+        assert len(Walk(read(chain + wide)).nodes) == 100_001
+    assert effort.calls < 200 * 100_000
 
 
 def test_a_long_cycle_is_shortened(read):

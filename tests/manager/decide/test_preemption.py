@@ -1,6 +1,5 @@
 """Which running jobs make way for which waiting ones."""
 
-import time
 from dataclasses import replace
 
 import pytest
@@ -9,6 +8,7 @@ from fallow.classad import parse
 from fallow.wire.jobs import Activity, Usage
 from fallow.wire.machine import Progress, Start, Vacate
 from fallow.wire.shares import Adjust, Adjustment
+from tests.effort import Effort
 from tests.manager.conftest import RULES
 
 HOUR = 3600
@@ -338,6 +338,6 @@ def test_many_different_jobs_that_preempt_nothing_do_not_hold_up_a_newcomer(scen
     scene.step()
     scene.submit("bob")
     assert scene.step() == scene.step() == []
-    began = time.process_time()
-    assert len(scene.step(HOUR)) == 1
-    assert time.process_time() - began < 1
+    with Effort() as effort:
+        assert len(scene.step(HOUR)) == 1
+    assert effort.calls < 200_000

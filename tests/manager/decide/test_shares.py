@@ -1,6 +1,5 @@
 """Who gets how much of the pool."""
 
-import time
 from collections import Counter
 
 import pytest
@@ -14,6 +13,7 @@ from fallow.wire.machine import Progress
 from fallow.wire.shares import Adjust, Adjustment
 from manager.decide.lifecycle import Change
 from manager.decide.shares import Shares
+from tests.effort import Effort
 
 HOUR, DAY = 3600, 86400
 
@@ -112,16 +112,16 @@ def test_five_jobs_take_the_next_five_cpus_beside_a_million(stage, differing):
     running = [start.claim.attempt for start in stage.pool.dispatch.outbox.pop("a")]
     stage.wait(DAY, HOUR)
     stage.submit("request_memory = 1", "queue 5", user="bob")
-    began = time.process_time()
-    for _ in range(2):
-        stage.pool.dispatch.place(stage.now)
-    assert stage.pool.dispatch.standings(stage.now).line == ["bob", "ada"]
-    for attempt in running[:6]:
-        stage.exit("a", attempt)
-        stage.pool.dispatch.place(stage.now)
-    served = [message.owner for message in stage.pool.dispatch.outbox["a"] if hasattr(message, "owner")]
-    assert served == ["bob"] * 5 + ["ada"]
-    assert time.process_time() - began < 2
+    with Effort() as effort:
+        for _ in range(2):
+            stage.pool.dispatch.place(stage.now)
+        assert stage.pool.dispatch.standings(stage.now).line == ["bob", "ada"]
+        for attempt in running[:6]:
+            stage.exit("a", attempt)
+            stage.pool.dispatch.place(stage.now)
+        served = [message.owner for message in stage.pool.dispatch.outbox["a"] if hasattr(message, "owner")]
+        assert served == ["bob"] * 5 + ["ada"]
+    assert effort.calls < 2_000_000
 
 
 def test_a_user_who_has_had_more_lately_gets_less_until_the_other_has_caught_up(stage):
