@@ -27,6 +27,7 @@ NODES = 100_000
 def run(pool: list[str], folder: Path, *command: str) -> dict[str, float]:
     """Both pools keep their data on disk, so that each pays for its syncs."""
     environ = {**os.environ, "TMPDIR": str(folder), "FALLOW_CONFIG": "ONLY_ENV"}
+    environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed Fallow does not compile itself at each command
     output = subprocess.run([*pool, *command], cwd=folder, env=environ, check=True, stdout=subprocess.PIPE).stdout
     return {name: value for line in output.splitlines() for name, value in json.loads(line).items()}
 
